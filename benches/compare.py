@@ -20,8 +20,8 @@ from answers import Answer
 from engines import Engine
 
 ENGINES = ("ebbtide", "duckdb", "datafusion")
-DEFAULT_BINARY = Path(__file__).parent.parent / "target" / "release" / "ebbtide"
-LOOKUP = "select n_name from nation where n_nationkey = {}"
+
+
 LOOKUPS = 100
 
 
@@ -97,7 +97,9 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, required=True, help="the data's scale factor")
     target = parser.add_mutually_exclusive_group()
     target.add_argument("--url", help="a planner that serves the same tables")
-    target.add_argument("--binary", type=Path, default=DEFAULT_BINARY, help="start a cluster")
+    target.add_argument(
+        "--binary", type=Path, default=launcher.DEFAULT_BINARY, help="start a cluster"
+    )
     parser.add_argument("--engines", type=names, default=list(ENGINES), help=",".join(ENGINES))
     parser.add_argument("--queries", type=names, default=[], help="such as 1,6 (default: all)")
     parser.add_argument("--queries-dir", type=Path, default=workload.TPCH_QUERIES)
@@ -164,7 +166,7 @@ def busy_shares(before: dict[str, float], after: dict[str, float]) -> dict[str, 
 def lookup_seconds(ebbtide: Engine) -> float:
     def once(key: int) -> float:
         started = time.perf_counter()
-        ebbtide(LOOKUP.format(key % 25))
+        ebbtide(workload.LOOKUP.format(key % 25))
         return time.perf_counter() - started
 
     return statistics.median(map(once, range(LOOKUPS)))

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import launcher
-from compare import DEFAULT_BINARY
-from load import children, mebibytes, timed, value
+from measure import children, mebibytes, timed, value
 
 LEAST_RATIO = 0.5
 
@@ -22,7 +21,7 @@ def main() -> int:
     parser.add_argument(
         "rows", type=Path, help="a Parquet file or folder, such as TPC-H's lineitem"
     )
-    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
+    parser.add_argument("--binary", type=Path, default=launcher.DEFAULT_BINARY)
     parser.add_argument("--executors", type=int, default=2)
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()

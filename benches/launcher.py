@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from adbc_driver_flightsql import DatabaseOptions, dbapi
 
+DEFAULT_BINARY = Path(__file__).parent.parent / "target" / "release" / "ebbtide"
 PATIENCE_SECONDS = 60.0
 POLL_SECONDS = 0.01
 

@@ -7,7 +7,7 @@ import itertools
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,9 +18,8 @@ import engines
 import launcher
 import workload
 from answers import Answer
-from compare import DEFAULT_BINARY, LOOKUP
+from measure import children, mebibytes, timed, value
 
-MIB = 1 << 20
 BIG_RESULT = "select l_orderkey, l_extendedprice, l_shipdate, l_comment from lineitem limit {}"
 CLIENTS = 32
 FAILING = "select sum(l_orderkey / (l_linenumber - 7)) from lineitem"
@@ -36,30 +35,6 @@ def count_rows(connection: dbapi.Connection, sql: str) -> int:
     with connection.cursor() as cursor:
         cursor.execute(sql)
         return sum(batch.num_rows for batch in cursor.fetch_record_batch())
-
-
-def value(connection: dbapi.Connection, sql: str) -> object:
-    with connection.cursor() as cursor:
-        cursor.execute(sql)
-        return cursor.fetchall()[0][0]
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def children() -> Iterator[tuple[str, Path]]:
-    """The role and the /proc folder of each process that this one started."""
-    for pid in Path("/proc/thread-self/children").read_text().split():
-        folder = Path("/proc") / pid
-        yield (folder / "cmdline").read_text().split("\0")[1], folder
-
-
-def mebibytes(process: Path, field: str) -> int:
-    lines = (process / "status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 // MIB
 
 
 def memory(args: argparse.Namespace, queries: dict[str, str]) -> None:
@@ -126,7 +101,7 @@ def lookups(args: argparse.Namespace, queries: dict[str, str]) -> None:
         with ThreadPoolExecutor(2) as pool:
             running = [pool.submit(run, work) for _ in range(2)]
             while not all(client.done() for client in running):
-                seconds.append(timed(lambda: count_rows(connection, LOOKUP.format(7))))
+                seconds.append(timed(lambda: count_rows(connection, workload.LOOKUP.format(7))))
                 time.sleep(0.02)
         p50, p95 = (statistics.quantiles(seconds, n=100)[at] * 1000 for at in (49, 94))
         print(f"{len(seconds)} lookups: median {p50:.0f} ms, p95 {p95:.0f} ms")
@@ -147,7 +122,7 @@ def leaks(args: argparse.Namespace, queries: dict[str, str]) -> None:
             with launcher.connect(url, timeout_seconds=0.02) as impatient:
                 count_rows(impatient, ENDLESS)
 
-        for sql in [*queries.values(), *[LOOKUP.format(7)] * HISTORY]:
+        for sql in [*queries.values(), *[workload.LOOKUP.format(7)] * HISTORY]:
             count_rows(connection, sql)
         report("history full")
         for thousand in (1, 2):
@@ -222,7 +197,7 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--data", type=Path, required=True, help="a folder of TPC-H tables")
     parser.add_argument("--scale", type=float, required=True)
-    parser.add_argument("--binary", type=Path, default=DEFAULT_BINARY)
+    parser.add_argument("--binary", type=Path, default=launcher.DEFAULT_BINARY)
     args = parser.parse_args()
     measures[args.measure](args, workload.load(args.scale))
 

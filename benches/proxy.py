@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 HOST = "127.0.0.1"
 BLOCK_BYTES = 1 << 20
+OF_ONE_HOP = ("connection", "keep-alive", "transfer-encoding")
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
 
 
@@ -38,7 +39,7 @@ class Request:
 
     @property
     def is_listing(self) -> bool:
-        return "list-type=" in self.path
+        return "list-type=" in self.path or "comp=list" in self.path
 
 
 @dataclass
@@ -87,7 +88,7 @@ def before(store_port: int) -> Iterator[Proxy]:
                     self.pass_on(answer, cut=fault is Fault.CUT_BODY)
 
         def pass_on(self, answer: http.client.HTTPResponse, cut: bool) -> None:
-            headers = [it for it in answer.getheaders() if it[0].lower() != "transfer-encoding"]
+            headers = [it for it in answer.getheaders() if it[0].lower() not in OF_ONE_HOP]
             whole = answer.read() if cut or answer.length is None else b""
             if answer.getheader("Content-Length") is None:
                 headers.append(("Content-Length", str(len(whole))))

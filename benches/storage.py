@@ -3,12 +3,9 @@
 import argparse
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -21,6 +18,7 @@ import proxy
 import seaweed
 import workload
 from answers import Answer
+from measure import MIB, children, mebibytes, timed
 
 MOST_SLOWDOWN = 2.0
 MOST_PLANNING_SECONDS = 1.0
@@ -31,7 +29,7 @@ FILES_IN_A_PARTITION = 100
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/ebbtide"))
+    parser.add_argument("--binary", type=Path, default=launcher.DEFAULT_BINARY)
     commands = parser.add_subparsers(required=True)
     s3 = commands.add_parser("s3", help="TPC-H from SeaweedFS, with a kill and with a delay")
     s3.add_argument("--data", type=Path, required=True, help="a folder of TPC-H tables")
@@ -44,12 +42,6 @@ def main() -> int:
     many.set_defaults(run=many_files)
     args = parser.parse_args()
     return 0 if args.run(args) else 1
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def from_s3(args: argparse.Namespace) -> bool:
@@ -116,7 +108,7 @@ def many_files(args: argparse.Namespace) -> bool:
 def plan_over(binary: Path, files: int) -> tuple[float, float]:
     """The time to plan over files that the planner has seen, and its memory for each of them."""
     with tempfile.TemporaryDirectory() as name:
-        data, warehouse = Path(name, "data"), str(Path(name, "warehouse"))
+        data = Path(name, "data")
         for number in range(files):
             folder = data / "t" / f"part={number // FILES_IN_A_PARTITION}"
             folder.mkdir(parents=True, exist_ok=True)
@@ -124,25 +116,20 @@ def plan_over(binary: Path, files: int) -> tuple[float, float]:
             table = pa.table({"id": ids, "x": [n / 2 for n in ids], "s": [f"s{n}" for n in ids]})
             pq.write_table(table, folder / f"{number}.parquet")
         with (
-            launcher.cluster(binary, data, 0, ["--warehouse", warehouse]) as url,
+            launcher.cluster(binary, data, 0) as url,
             engines.open_ebbtide(url) as ebbtide,
         ):
             ebbtide("explain select 1")
-            before = resident_bytes(warehouse)
+            planner = dict(children())["planner"]
+            before = mebibytes(planner, "VmRSS")
             sql = "explain select s, sum(x) from t where id > 5 group by s"
             first, *later = [timed(lambda: ebbtide(sql)) for _ in range(4)]
-            each = (resident_bytes(warehouse) - before) / files
+            each = (mebibytes(planner, "VmRSS") - before) * MIB / files
     seconds = statistics.median(later)
     print(
         f"{files} files: {first:.2f} s at first, then {seconds:.2f} s; {each / 1024:.1f} KiB each"
     )
     return seconds, each
-
-
-def resident_bytes(argument: str) -> int:
-    """Of the process that was started with `argument`."""
-    listing = subprocess.check_output(["ps", "-Aww", "-o", "rss=,args="], text=True)
-    return next(int(line.split()[0]) << 10 for line in listing.splitlines() if argument in line)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 TPCH_QUERIES = Path(__file__).parent / "queries"
+LOOKUP = "select n_name from nation where n_nationkey = {}"
 
 
 def load(scale: float, only: Sequence[str] = (), folder: Path = TPCH_QUERIES) -> dict[str, str]:
