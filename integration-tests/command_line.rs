@@ -81,6 +81,13 @@ async fn scripts_get_csv_and_json_and_errors_say_where() {
     let expected = serde_json::json!([{"k": 1, "t": "a,\"b", "n": null}]);
     assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), expected);
 
+    let floats = "select 'NaN'::double as a, ['-inf'::float, 0.1::float, null] as b";
+    let json = output(&["sql", "--url", &url, "--format", "json", "-c", floats]).await;
+    assert_eq!(json, "[\n{\"a\":\"NaN\",\"b\":[\"-Infinity\",0.1,null]}\n]\n");
+    let script = "select 'a;' ||\n'b;\n;' || /* ;\n; */ 'c;'\nas t; select\n';' as u;";
+    let csv = output(&["sql", "--url", &url, "--format", "csv", "-c", script]).await;
+    assert_eq!(csv, "t\n\"a;b;\n;c;\"\nu\n;\n");
+
     assert_refused(
         &["sql", "--url", &url, "-c", "select 1,\n  nope from region"],
         "line 2, column 3",
@@ -92,4 +99,15 @@ async fn scripts_get_csv_and_json_and_errors_say_where() {
     )
     .await;
     assert_refused(&["sql", "--url", &url, "-c", "drop table region"], "read-only").await;
+}
+
+#[tokio::test]
+async fn a_script_runs_to_its_end_though_nobody_reads_its_output() {
+    let rig = Rig::start(Setup { executors: 1, ..Setup::default() }).await;
+    let script = "select * from nation; create table t as select 7 as n";
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut command = Command::new(&*BINARY);
+    command.args(["sql", "--url", &rig.cluster.url(), "-c", script]).stdout(closed);
+    assert!(bounded("the script", command.status()).await.unwrap().success());
+    assert_eq!(rig.value("select n from t").await, "7");
 }

@@ -91,8 +91,38 @@ async fn outputs_and_results_spill_and_leave_no_file() {
     let actual = bounded(sql, &mut running.answer).await.unwrap().unwrap();
     ebbtide_benches::answers::compare(&rig.expected(sql).await, &actual, Order::Exact).unwrap();
     rig.until_clean().await;
-    let folders = std::fs::read_dir(work.path()).unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(folders.flat_map(|folder| std::fs::read_dir(folder).unwrap()).count(), 0);
+    assert_eq!(work.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn an_executor_that_is_killed_while_a_sort_spills_leaves_no_file() {
+    let work = TempDir::new().unwrap();
+    let executor = format!("--memory 64MiB --work-dir {}", work.path().display());
+    let mut rig = Rig::start(Setup { executors: 1, executor: &executor, ..Setup::default() }).await;
+    let _endless =
+        rig.send("select v from generate_series(1, 1000000000000) t(v) order by v % 7").await;
+    rig.until("select sum(spilled_bytes) > 0 from system.usage").await;
+    rig.cluster.executors[0].kill().await.unwrap();
+    assert_eq!(work.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_query_of_system_tables_has_the_limits_of_any_other() {
+    let planner = "--max-result-bytes 1MiB --statement-timeout 1s";
+    let rig = Rig::start(Setup { executors: 1, planner, ..Setup::default() }).await;
+    let large = rig.query("select unnest(range(500000)) from system.executors").await.unwrap_err();
+    assert!(large.to_string().contains("--max-result-bytes"), "{large}");
+    let numbers = "(select unnest(range(20000)) as n from system.executors)";
+    let endless =
+        format!("select sum(a.n * b.n % (c.n + 1)) from {numbers} a, {numbers} b, {numbers} c");
+    assert_eq!(rig.query(&endless).await.unwrap_err().code(), Code::DeadlineExceeded);
+}
+
+#[tokio::test]
+async fn a_time_past_any_clock_means_for_ever() {
+    let planner = "--executor-wait 500000000000y --recovery-time 500000000000y";
+    let rig = Rig::start(Setup { executors: 1, planner, ..Setup::default() }).await;
+    assert_eq!(rig.value("select count(*) from nation").await, "25");
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use arrow::array::{
 };
 use arrow::datatypes::Int8Type;
 use ebbtide_engine::exchange::hash::hash_rows;
-use ebbtide_proto::net::SchedulerDialer;
+use ebbtide_proto::dialer::SchedulerDialer;
 use ebbtide_proto::{FromExecutor, Register, VERSION, from_executor};
 
 use crate::support::{Rig, Setup};

@@ -31,8 +31,8 @@ const EDITS: &[(&str, &str, &str)] = &[
     ),
     (
         "loss.rs",
-        "self.members.remove(&id)",
-        "self.members.remove(&id).or_else(|| {
+        "self.members.swap_remove(&id)",
+        "self.members.swap_remove(&id).or_else(|| {
             let (_, dead) = self.departed.iter().find(|it| it.1.holder.id == id)?;
             let ghost = ebbtide_proto::Register { holder: dead.holder.clone(), ..Default::default() };
             planted!(LossHandledTwice).then(|| super::Member::new(ghost, self.now))

@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes archives and an image for x86 and Arm, and the Helm chart.
+# A tag such as v0.3.0 publishes archives and an image for x86 and Arm, and the Helm chart.
 name: Release
 
 on:

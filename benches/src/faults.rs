@@ -4,16 +4,15 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use arrow::array::RecordBatch;
-use arrow::util::display::array_value_to_string;
 use ebbtide_client::Client;
+use ebbtide_local::system::System;
 use futures::TryStreamExt;
 use nix::sys::signal::Signal;
 use tokio::time::timeout;
 
-use crate::answers::{Order, compare};
-use crate::cluster::{Cluster, Spec};
+use crate::answers::compare;
 use crate::tpch::{data, queries};
+use ebbtide_local::{Cluster, Spec};
 
 /// One more than this machine's two cores in the published figures, so that survivors can fill it.
 const EXECUTORS: usize = 3;
@@ -53,17 +52,21 @@ enum Fault {
 struct Run {
     calm: f64,
     faulted: f64,
-    /// The query's attempts, moves and reruns.
-    story: Vec<String>,
+    story: Story,
+}
+
+#[derive(serde::Deserialize)]
+struct Story {
+    attempts: u64,
+    moves: u64,
+    reruns: u64,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let folder = args.data.clone().unwrap_or_else(|| data::default_dir(args.scale));
-    if args.data.is_none() {
-        tokio::task::block_in_place(|| data::generate(&folder, args.scale))?;
-    }
+    data::provide(folder.clone(), args.scale).await?;
     let quiet = || ["--log", "error"].map(String::from).to_vec();
-    let spec = Spec {
+    let mut spec = Spec {
         data: Some(folder.display().to_string()),
         executors: EXECUTORS,
         scheduler_args: quiet(),
@@ -72,22 +75,24 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             .concat(),
         ..Spec::new(std::env::current_exe()?)
     };
+    spec.share_machine(EXECUTORS);
     let all = <Fault as clap::ValueEnum>::value_variants();
     println!("query  fault                 calm s  with it   ratio  attempts  moves  reruns");
     for &number in &args.queries {
-        let sql = queries::query(number.into(), args.scale);
         for &fault in if args.faults.is_empty() { all } else { &args.faults } {
             let mut runs = Vec::new();
             for _ in 0..args.runs {
-                let run = timeout(PATIENCE, interrupt(spec.clone(), &sql, fault)).await?;
+                let run =
+                    timeout(PATIENCE, interrupt(spec.clone(), number.into(), args.scale, fault))
+                        .await?;
                 runs.push(run.with_context(|| format!("Q{number} with {fault:?}"))?);
             }
             runs.sort_by(|a, b| (a.faulted / a.calm).total_cmp(&(b.faulted / b.calm)));
-            let Run { calm, faulted, story } = &runs[runs.len() / 2];
+            let Run { calm, faulted, story: Story { attempts, moves, reruns } } =
+                &runs[runs.len() / 2];
             let (name, ratio) = (format!("{fault:?}"), faulted / calm);
             println!(
-                "Q{number:<5} {name:<20} {calm:>7.2} {faulted:>8.2} {ratio:>7.2} {:>9} {:>6} {:>7}",
-                story[0], story[1], story[2]
+                "Q{number:<5} {name:<20} {calm:>7.2} {faulted:>8.2} {ratio:>7.2} {attempts:>9} {moves:>6} {reruns:>7}"
             );
         }
     }
@@ -95,10 +100,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// On a fresh cluster: a warm-up, a calm run, and a run with the fault.
-async fn interrupt(spec: Spec, sql: &str, fault: Fault) -> anyhow::Result<Run> {
+async fn interrupt(spec: Spec, number: usize, scale: f64, fault: Fault) -> anyhow::Result<Run> {
     let mut cluster = Cluster::start(spec).await?;
     let client = cluster.client().await?;
-    let expected = client.query(sql).await?;
+    let (sql, (reference, order)) =
+        (&queries::query(number, scale), queries::reference_query(number, scale));
+    let expected = client.query(&reference).await?;
     let started = Instant::now();
     client.query(sql).await?;
     let calm = started.elapsed();
@@ -113,16 +120,13 @@ async fn interrupt(spec: Spec, sql: &str, fault: Fault) -> anyhow::Result<Run> {
         inject(&mut cluster, &client, &id, fault).await
     };
     let ((actual, faulted), warned) = tokio::try_join!(answer, disturb)?;
-    compare(&expected, &actual, Order::Any)?;
+    compare(&expected, &actual, order)?;
     if let Some(warned) = warned {
         let status = cluster.executors[warned].wait().await;
         ensure!(status.success(), "the warned executor ended with {status}");
     }
-    let story = first_row(
-        &client,
-        &format!("select attempts, moves, reruns from system.queries where id = '{id}'"),
-    )
-    .await?;
+    let story = format!("select attempts, moves, reruns from system.queries where id = '{id}'");
+    let story = System(client).rows(&story).await?.pop().context("the query is not listed")?;
     Ok(Run { calm: calm.as_secs_f64(), faulted: faulted.as_secs_f64(), story })
 }
 
@@ -148,12 +152,10 @@ async fn inject(
         }
     };
     let sql = format!(
-        "select address from system.executors e join system.queries q on e.id = q.coordinator where q.id = '{query}'"
+        "select address as value from system.executors e join system.queries q on e.id = q.coordinator where q.id = '{query}'"
     );
-    let (coordinator, wanted) = (
-        first_row(client, &sql).await?.remove(0),
-        matches!(fault, CoordinatorWarned | CoordinatorKilled),
-    );
+    let coordinator = System(client.clone()).values(&sql).await?.pop().context("no coordinator")?;
+    let wanted = matches!(fault, CoordinatorWarned | CoordinatorKilled);
     let victim = cluster
         .executors
         .iter()
@@ -161,17 +163,4 @@ async fn inject(
         .context("no such executor")?;
     cluster.executors[victim].signal(signal)?;
     Ok((signal == Signal::SIGTERM).then_some(victim))
-}
-
-async fn first_row(client: &Client, sql: &str) -> anyhow::Result<Vec<String>> {
-    let batches = client.query(sql).await?;
-    let batch: &RecordBatch = batches
-        .iter()
-        .find(|batch| batch.num_rows() > 0)
-        .with_context(|| format!("no row from {sql}"))?;
-    Ok(batch
-        .columns()
-        .iter()
-        .map(|column| array_value_to_string(column, 0))
-        .collect::<Result<_, _>>()?)
 }

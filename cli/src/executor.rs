@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use ebbtide_executor::cloud::Cloud;
 use ebbtide_executor::{Executor, Settings};
+use ebbtide_local::machine;
 
 use crate::process::{self, Ports, SCHEDULER_ADDRESS, Tether};
 use crate::security::TrustArgs;
@@ -44,7 +45,7 @@ pub struct Args {
     #[arg(long, env = "EBBTIDE_POOL", value_name = "NAME")]
     pool: Option<String>,
     /// How long a SIGTERM is assumed to leave
-    #[arg(long, env = "EBBTIDE_GRACE", default_value = "25s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_GRACE", default_value = "25s", value_parser = process::duration, value_name = "TIME")]
     grace: Duration,
     /// A bucket or shared folder for outputs that must outlive their executor
     #[arg(long, env = "EBBTIDE_SPOOL", value_name = "URL")]
@@ -71,7 +72,7 @@ enum Capacity {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let memory = args.memory.unwrap_or_else(|| ByteSize(process::memory()));
+    let memory = args.memory.unwrap_or_else(|| ByteSize(machine::memory()));
     anyhow::ensure!(
         memory >= LEAST_MEMORY,
         "--memory is {memory}, and must be at least {LEAST_MEMORY}"
@@ -87,12 +88,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         scheduler: args.scheduler,
         trust,
         advertise: args.advertise,
-        cores: args.cores.map_or_else(process::cores, |cores| cores.get().into()),
+        cores: args.cores.map_or_else(machine::cores, |cores| cores.get().into()),
         memory: memory.as_u64(),
         work_dir: process::work_dir(args.work_dir),
         on_demand: args.capacity.map(|capacity| capacity == Capacity::OnDemand),
         pool: args.pool,
-        grace: args.grace.min(Duration::from_secs(24 * 3600)),
+        grace: args.grace,
         spool: args.spool,
         cloud: args.cloud,
         metadata_url: args.metadata_url,

@@ -6,9 +6,9 @@ use std::num::NonZeroU16;
 
 use anyhow::bail;
 use bytesize::ByteSize;
-use ebbtide_benches::cluster::{Cluster, Spec};
 use ebbtide_benches::tpch::data;
 use ebbtide_client::{Credentials, shell};
+use ebbtide_local::{Cluster, Spec};
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
@@ -97,11 +97,9 @@ impl Args {
         spec.planner_args.extend(flags("work-dir", self.work_dir.clone()));
 
         spec.executors = self.executors.get().into();
-        let cores = (process::cores() / spec.executors).max(1);
-        let cores = self.cores.map_or(cores, |cores| cores.get().into());
-        let memory = process::memory() / spec.executors as u64;
-        let memory = self.memory.map_or(memory, |memory| memory.as_u64());
-        spec.executor_args = vec![format!("--cores={cores}"), format!("--memory={memory}")];
+        spec.executor_args = flags("cores", self.cores.map(|cores| cores.to_string()));
+        spec.executor_args.extend(flags("memory", self.memory.map(|it| it.as_u64().to_string())));
+        spec.share_machine(spec.executors);
         spec.executor_args.extend(flags("work-dir", self.work_dir));
 
         spec.env = logs.environment(if serves { "info" } else { "error" });

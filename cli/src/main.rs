@@ -20,6 +20,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use logs::LogArgs;
+use process::until_stopped;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -127,8 +128,12 @@ fn run(command: Command, logs: &LogArgs) -> anyhow::Result<()> {
             Command::Executor(args) => executor::run(args).await,
             Command::Planner(args) => planner::run(args).await,
             Command::Sql(args) => ebbtide_client::shell::run(args).await,
-            Command::Bench(Bench::Tpch(args)) => ebbtide_benches::tpch::run(args).await,
-            Command::Bench(Bench::Faults(args)) => ebbtide_benches::faults::run(args).await,
+            Command::Bench(Bench::Tpch(args)) => {
+                until_stopped(ebbtide_benches::tpch::run(args)).await
+            }
+            Command::Bench(Bench::Faults(args)) => {
+                until_stopped(ebbtide_benches::faults::run(args)).await
+            }
             Command::Chaos(args) => ebbtide_benches::chaos::run(*args).await,
             Command::Generate(args) => generate::run(args).await,
             Command::Health(args) => health::run(args).await,

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use ebbtide_planner::{Planner, Settings};
-use humantime::parse_duration;
 use tokio::signal::ctrl_c;
 use tokio::sync::oneshot;
 
-use crate::process::{self, PLANNER_ADDRESS, Ports, SCHEDULER_ADDRESS, Tether};
+use crate::process::{self, PLANNER_ADDRESS, Ports, SCHEDULER_ADDRESS, Tether, duration};
 use crate::security::{LoginArgs, TrustArgs};
 
 #[derive(clap::Args)]
@@ -36,7 +35,7 @@ pub struct Args {
     )]
     warehouse: String,
     /// How long the files of a write or a query are kept after its planner falls silent
-    #[arg(long, env = "EBBTIDE_LEASE", default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_LEASE", default_value = "30s", value_parser = duration, value_name = "TIME")]
     lease: Duration,
     /// Another place that SQL may read and write; may be given several times
     #[arg(long, env = "EBBTIDE_ALLOW", value_delimiter = ',', value_name = "DIR_OR_URL")]
@@ -60,16 +59,16 @@ pub struct Args {
     #[arg(long, env = "EBBTIDE_MAX_QUEUED", default_value = "1000", value_name = "N")]
     max_queued: u16,
     /// Stop a query whose result is not ready after this long [default: never]
-    #[arg(long, env = "EBBTIDE_STATEMENT_TIMEOUT", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_STATEMENT_TIMEOUT", value_parser = duration, value_name = "TIME")]
     statement_timeout: Option<Duration>,
     /// How long a query waits when there is no executor or no scheduler
-    #[arg(long, env = "EBBTIDE_EXECUTOR_WAIT", default_value = "2m", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_EXECUTOR_WAIT", default_value = "2m", value_parser = duration, value_name = "TIME")]
     executor_wait: Duration,
     /// How long a query may keep losing work without getting further
-    #[arg(long, env = "EBBTIDE_RECOVERY_TIME", default_value = "15m", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_RECOVERY_TIME", default_value = "15m", value_parser = duration, value_name = "TIME")]
     recovery_time: Duration,
     /// How long running queries and unread results get to finish after a SIGTERM
-    #[arg(long, env = "EBBTIDE_GRACE", default_value = "25s", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_GRACE", default_value = "25s", value_parser = duration, value_name = "TIME")]
     grace: Duration,
     /// The least input that is worth a task of its own
     #[arg(

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ebbtide_proto::net::{Listener, NetError};
 use tokio::signal::unix::{SignalKind, signal};
@@ -65,15 +66,18 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+/// Drops `work` on SIGTERM or Ctrl-C, so that its processes and temporary folders go too.
+pub async fn until_stopped(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        () = stop_signal()? => anyhow::bail!("interrupted"),
+        ended = work => ended,
+    }
 }
 
-/// What executors may use: four fifths of the container's limit, or else of the machine's memory.
-pub fn memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 5 * 4
+/// Reads a time such as `30s`. One that would overflow a clock means for ever, as a century does.
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+    Ok(humantime::parse_duration(text)?.min(CENTURY))
 }
 
 pub fn work_dir(flag: Option<PathBuf>) -> PathBuf {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use ebbtide_scheduler::Settings;
-use humantime::parse_duration;
 
-use crate::process::{Ports, SCHEDULER_ADDRESS, Tether, stop_signal};
+use crate::process::{Ports, SCHEDULER_ADDRESS, Tether, duration, stop_signal};
 use crate::security::TrustArgs;
 
 #[derive(clap::Args)]
@@ -17,10 +16,10 @@ pub struct Args {
     #[arg(long, env = "EBBTIDE_HTTP", value_name = "HOST:PORT")]
     http: Option<String>,
     /// How long an executor may be silent before it counts as dead; at least 500ms
-    #[arg(long, env = "EBBTIDE_DEAD_AFTER", default_value = "3s", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_DEAD_AFTER", default_value = "3s", value_parser = duration, value_name = "TIME")]
     dead_after: Duration,
     /// How long a query runs before executors with a spool copy its outputs there
-    #[arg(long, env = "EBBTIDE_CHECKPOINT_AFTER", default_value = "1m", value_parser = parse_duration, value_name = "TIME")]
+    #[arg(long, env = "EBBTIDE_CHECKPOINT_AFTER", default_value = "1m", value_parser = duration, value_name = "TIME")]
     checkpoint_after: Duration,
     #[command(flatten)]
     trust: TrustArgs,

@@ -1,6 +1,7 @@
 //! Sorts DataFusion's errors into outages and real errors, however deeply they are wrapped.
 
 use std::error::Error;
+use std::io;
 
 use arrow::error::ArrowError;
 use datafusion::common::DataFusionError;
@@ -18,7 +19,33 @@ pub fn refuse(kind: Kind, message: impl std::fmt::Display) -> DataFusionError {
 
 /// The typed failure among an error's causes.
 pub fn carried<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Failure> {
-    std::iter::successors(Some(error), |it| (*it).source()).find_map(|it| it.downcast_ref())
+    causes(error).find_map(|it| it.downcast_ref())
+}
+
+/// An error and its causes, the innermost last.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |it| match it.downcast_ref::<io::Error>() {
+        // Its own `source` skips the error that it wraps.
+        Some(wrapper) => wrapper.get_ref().map(|it| it as _),
+        None => (*it).source(),
+    })
+}
+
+/// Sorts the failure of a disk or a bucket. Only `Unavailable` is worth another attempt.
+pub(crate) fn store_error_kind(error: &(dyn Error + 'static)) -> Kind {
+    use io::ErrorKind::{InvalidFilename, NotADirectory};
+    use object_store::Error::{PermissionDenied, Unauthenticated};
+    let kind = |cause: &(dyn Error + 'static)| match (
+        cause.downcast_ref(),
+        cause.downcast_ref().map(io::Error::kind),
+    ) {
+        (Some(PermissionDenied { .. } | Unauthenticated { .. }), _) => Some(Kind::Denied),
+        (_, Some(InvalidFilename | NotADirectory)) => Some(Kind::Invalid),
+        _ => None,
+    };
+    causes(error).find_map(kind).unwrap_or(Kind::Unavailable)
 }
 
 pub fn failure(error: &DataFusionError) -> Failure {

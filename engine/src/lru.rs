@@ -40,6 +40,16 @@ impl<K: Hash + Eq, V> ByteLru<K, V> {
         Some(value)
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&V) -> bool)
+    where
+        K: Clone,
+    {
+        let dropped = self.entries.iter().filter(|(_, (value, _))| !keep(value));
+        for key in dropped.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.take(&key);
+        }
+    }
+
     /// Returns whether it dropped one.
     pub fn drop_oldest_if(&mut self, condition: impl FnOnce(&V) -> bool) -> bool {
         let due = self.entries.peek_lru().is_some_and(|(_, (value, _))| condition(value));

@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Node;
-use crate::session::Outbox;
+use crate::outbox::Outbox;
 
 /// Dropping it ends the coordination.
 pub struct Coordinator {

@@ -13,8 +13,8 @@ use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::Node;
+use crate::outbox::Outbox;
 use crate::query::Query;
-use crate::session::Outbox;
 
 /// How long one copy may take before it counts as failed.
 const COPY_TIME: Duration = Duration::from_secs(120);
@@ -106,9 +106,9 @@ async fn prove_shared(node: &Node, spool: &Spool, query: QueryId, witnesses: &[H
         is_shared = answer.or(is_shared);
     }
     tokio::fs::remove_dir(marked).await?;
-    // Only an empty folder can be removed so.
-    drop(tokio::fs::remove_dir(folder).await);
     if is_shared == Some(false) {
+        // No other executor's sweep would reach it. Only an empty folder can be removed so.
+        drop(tokio::fs::remove_dir(folder).await);
         let refusal = format!("other executors do not see the same folder at {}", spool.url());
         tracing::warn!("not writing to the spool: {refusal}");
         return Err(refusal.into());

@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use ebbtide_engine::task::Inputs;
-use ebbtide_proto::{
-    Attempt, Failure, FetchFailed, Fingerprint, Locations, Place, Slice, StageId, place,
-};
+use ebbtide_proto::{Attempt, Failure, FetchFailed, Fingerprint, Locations, Place, Slice, StageId};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -34,7 +32,7 @@ impl TaskInputs {
     }
 
     fn is_here(&self, place: &Place) -> bool {
-        matches!(&place.kind, Some(place::Kind::Holder(holder)) if Some(holder.id) == *self.node.id.lock())
+        place.executor().is_some_and(|id| Some(id) == *self.node.id.lock())
     }
 
     fn local(&self, place: Place, stage: StageId, outputs: Vec<Attempt>, slice: Slice) -> Batches {

@@ -11,6 +11,7 @@ mod gates;
 mod inputs;
 mod lifecycle;
 mod metrics;
+mod outbox;
 mod query;
 mod session;
 mod tasks;
@@ -154,7 +155,6 @@ impl Executor {
             failed = health => failed.map_err(Error::Start),
         };
         server.stop().await;
-        node.engine.store.close();
         ended
     }
 }

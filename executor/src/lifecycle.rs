@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use ebbtide_proto::dialer::SchedulerDialer;
 use ebbtide_proto::from_executor::Body;
-use ebbtide_proto::net::SchedulerDialer;
 use ebbtide_proto::{ExecutorId, Holder, Machine, Nothing, Notice, Register, VERSION};
 use ebbtide_recovery::drain::{Drain, Exit};
 use futures::stream::{self, BoxStream};
@@ -14,7 +14,8 @@ use tokio::signal::unix::{Signal as UnixSignal, SignalKind, signal};
 use tokio::time::{sleep, sleep_until, timeout};
 
 use crate::cloud::{self, Signal};
-use crate::session::{Ended, Outbox, Session};
+use crate::outbox::Outbox;
+use crate::session::{Ended, Session};
 use crate::{Error, Node, Settings};
 
 /// How long registration waits to hear whether the machine is already doomed.

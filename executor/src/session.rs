@@ -7,38 +7,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebbtide_proto::net::OUTBOX_MESSAGES;
+use ebbtide_proto::dialer::refusal;
 use ebbtide_proto::scheduler_client::SchedulerClient;
 use ebbtide_proto::to_executor::Body;
 use ebbtide_proto::trust::Signed;
-use ebbtide_proto::{FromExecutor, Nothing, QueryId, Register, ToExecutor, from_executor};
+use ebbtide_proto::{Nothing, QueryId, Register, ToExecutor, from_executor};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::sync::CancellationToken;
-use tonic::{Code, Status};
+use tonic::Status;
 
+use crate::outbox::Outbox;
 use crate::query::Query;
 use crate::{Node, coordinator, copies, tasks};
-
-#[derive(Clone)]
-pub struct Outbox {
-    messages: mpsc::Sender<FromExecutor>,
-    overflowed: CancellationToken,
-}
-
-impl Outbox {
-    /// A message that does not fit ends the registration, so none is ever lost unnoticed.
-    pub fn send(&self, body: from_executor::Body) {
-        if let Err(mpsc::error::TrySendError::Full(_)) =
-            self.messages.try_send(FromExecutor { body: Some(body) })
-        {
-            self.overflowed.cancel();
-        }
-    }
-}
 
 pub enum Ended {
     /// Nothing that the executor holds is needed. The stream stays open.
@@ -57,8 +39,7 @@ pub struct Session {
 
 impl Session {
     pub fn open(node: Arc<Node>, mut client: SchedulerClient<Signed>, register: Register) -> Self {
-        let (messages, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
-        let outbox = Outbox { messages, overflowed: CancellationToken::new() };
+        let (outbox, outgoing) = Outbox::open();
         tracing::info!(executor = %register.holder.id, "registering at {}", register.holder.address);
         *node.id.lock() = Some(register.holder.id);
         outbox.send(from_executor::Body::Register(register));
@@ -84,7 +65,7 @@ impl Session {
         loop {
             let order = tokio::select! {
                 order = self.orders.next() => order,
-                () = self.outbox.overflowed.cancelled() => return Ended::Broken("it stopped reading".into()),
+                () = self.outbox.overflowed() => return Ended::Broken("it stopped reading".into()),
                 () = sleep_until(self.next_heartbeat) => {
                     self.outbox.send(from_executor::Body::Heartbeat(Nothing {}));
                     self.next_heartbeat = Instant::now() + self.heartbeat;
@@ -94,18 +75,10 @@ impl Session {
             match order {
                 Some(Ok(ToExecutor { body: Some(Body::Release(_)) })) => return Ended::Released,
                 Some(Ok(order)) => order.body.into_iter().for_each(|body| self.obey(body)),
-                Some(Err(status))
-                    if matches!(
-                        status.code(),
-                        Code::FailedPrecondition | Code::Unauthenticated | Code::Unimplemented
-                    ) =>
-                {
-                    let why = Some(status.message()).filter(|it| !it.is_empty());
-                    return Ended::Refused(
-                        why.unwrap_or("that address is not a scheduler's").into(),
-                    );
+                Some(Err(status)) => {
+                    let broken = || Ended::Broken(status.message().into());
+                    return refusal(&status).map_or_else(broken, Ended::Refused);
                 }
-                Some(Err(status)) => return Ended::Broken(status.message().into()),
                 None => return Ended::Broken("it declared this executor dead".into()),
             }
         }
@@ -172,6 +145,6 @@ impl Drop for Session {
             self.end(Some(query.clone()));
             false
         });
-        self.node.fetcher.peers.condemn_all();
+        self.node.fetcher.peers.keep_only(|_| false);
     }
 }

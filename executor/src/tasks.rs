@@ -14,8 +14,8 @@ use futures::FutureExt;
 
 use crate::Node;
 use crate::inputs::TaskInputs;
+use crate::outbox::Outbox;
 use crate::query::{Planned, Query};
-use crate::session::Outbox;
 
 pub fn start(node: &Arc<Node>, query: &Arc<Query>, task: RunTask, outbox: Outbox) {
     let (id, planned) = (task.id, query.planned(task.id.stage.fingerprint));

@@ -99,3 +99,14 @@ async fn the_older_cancel_stops_a_query_that_has_not_started_but_not_one_that_ha
     }
     assert_eq!(code(fetch(&mut client, waiting).await), Code::Cancelled);
 }
+
+#[tokio::test]
+async fn a_cancel_that_comes_too_late_leaves_the_result() {
+    let rig = small_rig().await;
+    let mut client = connect(&rig).await;
+    let info = client.execute("create table t as select 1 as n".into(), None).await.unwrap();
+    let cancel = CancelFlightInfoRequest::new(info.clone());
+    let answer = plain_flight(&client).cancel_flight_info(cancel).await.unwrap();
+    assert_eq!(answer.status(), CancelStatus::NotCancellable);
+    assert_eq!(texts(&fetch(&mut client, info).await.unwrap(), "count"), ["1"]);
+}

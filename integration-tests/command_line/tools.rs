@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use ebbtide_benches::cluster::{Log, Process};
+use ebbtide_local::{Log, Process};
 use serde_json::Value;
 
 use super::{assert_refused, output, run};

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use datafusion::common::DataFusionError;
 use ebbtide_benches::answers::{Order, compare};
-use ebbtide_benches::cluster::{Log, Process};
 use ebbtide_client::Client;
 use ebbtide_engine::error::{carry, failure};
+use ebbtide_local::{Log, Process};
 use ebbtide_proto::{Failure, FetchFailed, Place};
 use futures::{StreamExt, TryStreamExt};
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};

@@ -5,8 +5,8 @@ mod secret;
 mod starting;
 mod users;
 
-use ebbtide_benches::cluster::{Cluster, Spec};
 use ebbtide_client::Credentials;
+use ebbtide_local::{Cluster, Spec};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::process::Command;
 

@@ -10,8 +10,9 @@ from adbc_driver_flightsql.dbapi import Cursor
 
 import engines
 import launcher
+import stores
 from engines import Engine
-from support import EXECUTORS, SCALE, TIMEOUT_SECONDS, unique_name
+from support import EXECUTORS, SCALE, SMALL_TASKS, TIMEOUT_SECONDS, unique_name
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +27,7 @@ def binary() -> Path:
 def data(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("tpch")
     subprocess.run(
-        [binary, "bench", "tpch", "--scale", str(SCALE), "--data", folder, "--queries", "6"],
+        [binary, "generate", "--tpch", str(SCALE), "--data", folder],
         env=launcher.environment(),
         check=True,
         timeout=TIMEOUT_SECONDS,
@@ -36,9 +37,8 @@ def data(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 @pytest.fixture(scope="session")
 def url(binary: Path, data: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    small_tasks = ["--split-bytes", "32KiB", "--small-query-bytes", "0"]
     logs = tmp_path_factory.mktemp("logs")
-    with launcher.cluster(binary, data, EXECUTORS, small_tasks, logs) as planner:
+    with launcher.cluster(binary, data, EXECUTORS, SMALL_TASKS, logs) as planner:
         yield planner
 
 
@@ -55,6 +55,17 @@ def scratch(cursor: Cursor) -> Iterator[str]:
     cursor.execute(f"create schema {name}")
     yield name
     cursor.execute(f"drop schema {name} cascade")
+
+
+@pytest.fixture(params=stores.SERVE)
+def bucket(
+    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[stores.Bucket]:
+    """A new bucket in each store. Roles that start during the test reach it through its proxy."""
+    with stores.new_bucket(request.param) as new:
+        for name, value in new.server.environment(new.proxy.port).items():
+            monkeypatch.setenv(name, value)
+        yield new
 
 
 @pytest.fixture(scope="session")

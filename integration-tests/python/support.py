@@ -11,6 +11,7 @@ import launcher
 SCALE = 0.02
 EXECUTORS = 2
 TIMEOUT_SECONDS = 180
+SMALL_TASKS = ["--split-bytes", "32KiB", "--small-query-bytes", "0"]
 ENDLESS = "select count(*) as {} from generate_series(1, 1000000000000) t(v) where v % 7 = 1"
 
 

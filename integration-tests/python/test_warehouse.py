@@ -3,10 +3,13 @@
 import datetime
 import decimal
 import itertools
+import random
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,10 +19,9 @@ from adbc_driver_manager import Error
 
 import launcher
 import proxy
-from s3 import Bucket, bucket  # noqa: F401
-from support import TIMEOUT_SECONDS, fetch, rows, unique_name
+from stores import Bucket
+from support import SMALL_TASKS, TIMEOUT_SECONDS, fetch, rows, unique_name
 
-SMALL_TASKS = ["--split-bytes", "32KiB", "--small-query-bytes", "0"]
 ORDERS = "select o_orderkey as k, o_orderstatus as status from orders"
 
 
@@ -84,6 +86,8 @@ def test_ingest_keeps_types_and_order(writer: Cursor) -> None:
     name = unique_name()
     writer.adbc_ingest(name, table)
     writer.adbc_ingest(name, table, mode="append")
+    with pytest.raises(Error, match=r'no column "record\.c"'):
+        writer.adbc_ingest(name, pa.table({"record": [{"a": "x", "c": 1}]}), mode="append")
     assert fetch(writer, f"select * from {name}").to_pylist() == 2 * table.to_pylist()
 
 
@@ -141,10 +145,7 @@ def test_pyarrow_reads_what_copy_writes(writer: Cursor, folder: Path) -> None:
 
 
 def test_writes_to_a_bucket_happen_once_though_answers_are_lost(
-    binary: Path,
-    data: Path,
-    tmp_path: Path,
-    bucket: Bucket,  # noqa: F811
+    binary: Path, data: Path, tmp_path: Path, bucket: Bucket
 ) -> None:
     faults = itertools.cycle(
         [proxy.Fault.CUT_ANSWER, proxy.Fault.THROTTLE, proxy.Fault.CUT_REQUEST]
@@ -153,7 +154,11 @@ def test_writes_to_a_bucket_happen_once_though_answers_are_lost(
 
     def disturb(request: proxy.Request) -> proxy.Fault | None:
         """Hits the first try of each entry of the log, and of each table's file."""
-        if request.method != "PUT" or "/house/" not in request.path or request.path in seen:
+        if (
+            request.method != "PUT"
+            or "/house/" not in unquote(request.path)
+            or request.path in seen
+        ):
             return None
         seen.add(request.path)
         return next(faults)
@@ -181,6 +186,20 @@ def test_writes_to_a_bucket_happen_once_though_answers_are_lost(
         assert not [key for key in bucket.keys("out") if "_ebbtide" in key]
         cursor.execute("drop table t")
         launcher.wait_for(lambda: not bucket.keys("house/files"), "the sweep")
+
+
+def test_a_file_that_goes_to_a_bucket_in_parts_is_whole(
+    binary: Path, data: Path, tmp_path: Path, bucket: Bucket
+) -> None:
+    noise = random.Random(1)
+    table = pa.table({"noise": [noise.randbytes(1000) for _ in range(24_000)]})
+    flags = ["--warehouse", f"{bucket.url}/house", "--allow", f"{bucket.url}/out"]
+    with served(binary, data, tmp_path, flags) as cursor:
+        cursor.adbc_ingest("t", table.to_reader(max_chunksize=1000))
+        cursor.execute(f"copy t to '{bucket.url}/out/t.parquet'")
+        copied = fetch(cursor, f"select * from '{bucket.url}/out/t.parquet' order by noise")
+        assert copied == table.sort_by("noise")
+    assert any(re.search("partNumber=|comp=block&", it.path) for it in bucket.proxy.requests)
 
 
 def with_own_folder(binary: Path, folder: Path) -> Path:

@@ -76,3 +76,20 @@ select b.id, u.id from big b join (select id from other union all select id + 7 
 select g.id, g.n, o.s from (select id, count(*) as n from big group by id) g left join other o on g.id = o.id;
 select g.id, o.id from (select id from big group by rollup (id)) g left join other o on g.id = o.id;
 select j.id, c.k from (select o.id from big b left join other o on b.id = o.id + 5) j left join big c on j.id = c.id;
+
+-- Without equal keys, inequalities narrow the pairs that are tried.
+select t.id, o.id from tiny t join other o on t.k < o.k;
+select t.id, o.id from tiny t join other o on o.price + 90 <= t.price;
+select t.id, o.id from tiny t left join other o on t.f >= o.f and t.f <= o.f and o.small = t.small + o.tiny % 2;
+select t.id, o.id from tiny t full join other o on t.day between o.day and o.day + interval '2 days';
+select t.id, o.id from tiny t right join other o on o.s > t.s and o.s < t.s || '1';
+select count(*), sum(a.id - b.id) from other a join other b on a.k between b.k - 3 and b.k + 3;
+select count(*), sum(a.id * b.id) from other a join big b on a.wide > b.wide;
+select t.id, o.id from tiny t join other o on t.f * cast('inf' as double) < -(o.f * cast('inf' as double));
+select id from other o where exists (select 1 from tiny t where t.k > o.k and t.small <> o.small);
+select id from other o where not exists (select 1 from tiny t where t.moment < o.moment and t.small > o.small);
+select id from tiny t where not exists (select 1 from other o where o.price > t.price + 150);
+select id, exists (select 1 from tiny t where t.k > o.k) or flag from other o;
+select t.id, o.id from (select * from tiny where id = 3) t join other o on t.id * 100 > o.id;
+select t.id, o.id from (select id, k from tiny where k is null) t right join other o on t.k > o.k;
+select t.id, e.id from tiny t left join empty e on t.k > e.k;

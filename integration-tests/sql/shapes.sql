@@ -53,3 +53,15 @@ select arrow_cast(kind, 'Dictionary(Int32, Dictionary(Int32, Utf8))') from tiny;
 -- Only the scan knows where a row came from.
 select id, input_file_name(), file_row_index() from big where small = 3;
 select id from big where file_row_index() % 700 = 1 and input_file_name() like '%b.parquet';
+
+-- Sorts by keys of each width, and by text that differs late.
+select id, flag, small from big
+order by flag nulls first, small desc, id;
+select id, wide, moment from big
+order by k desc, wide, moment desc, id;
+select id, s from big
+order by s desc nulls last, price, id;
+select id, f from big
+order by f desc, day nulls first, id;
+select id from big
+order by repeat('padding ', 20) || s, id desc;

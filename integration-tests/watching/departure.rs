@@ -55,6 +55,15 @@ async fn a_ticket_from_before_the_drain_is_honoured() {
 }
 
 #[tokio::test]
+async fn a_ticket_that_the_page_has_cancelled_holds_up_no_drain() {
+    let mut rig = watched(0, LONG_GRACE).await;
+    let ticket = rig.client.plan(TWO_STAGES).await.unwrap();
+    assert_eq!(status(Web::of(&rig.cluster.planner).cancel(ticket.id())).await, 200);
+    begin_drain(&rig).await;
+    assert_leaves(&mut rig).await;
+}
+
+#[tokio::test]
 async fn an_unread_result_is_kept_until_its_last_row() {
     let mut rig = watched(1, LONG_GRACE).await;
     let expected = rig.value("select count(*) from lineitem").await;

@@ -7,7 +7,7 @@ mod page;
 mod pools;
 mod scale;
 
-use ebbtide_benches::cluster::{Log, Process};
+use ebbtide_local::{Log, Process};
 use nix::sys::signal::Signal;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};

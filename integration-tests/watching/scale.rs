@@ -1,7 +1,7 @@
 //! The page with many executors and a long history.
 
+use ebbtide_proto::dialer::SchedulerDialer;
 use ebbtide_proto::from_executor::Body;
-use ebbtide_proto::net::SchedulerDialer;
 use ebbtide_proto::trust::Trust;
 use ebbtide_proto::{ExecutorId, FromExecutor, Holder, Machine, Notice, Register, VERSION};
 use futures::{StreamExt, stream};

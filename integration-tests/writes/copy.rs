@@ -36,6 +36,15 @@ async fn options_order_and_an_empty_result_show_in_the_file() {
     assert_eq!(text("empty.csv", &format!("{query} where false"), "").await, "a,b,c\n");
     let sorted = text("sorted.csv", "select o_orderkey from orders order by 1 desc", "").await;
     assert!(sorted.lines().skip(1).map(|it| -it.parse::<i64>().unwrap()).is_sorted());
+    assert_eq!(text("pipes.psv", query, "").await, "a|b|c\n1||x;y\n");
+    assert_eq!(text("nan.json", "select 'NaN'::double as a", "").await, "{\"a\":\"NaN\"}\n");
+    let (dated, packed) = (site.out("2024.01.31/"), site.out("packed.csv"));
+    site.run(&format!(
+        "copy nation to {dated}; copy nation to {packed} options (compression gzip)"
+    ))
+    .await;
+    assert_eq!(site.rows(&format!("select count(*) from {dated}")).await, ["25"]);
+    site.refuses(&format!("select * from {packed}"), Code::DataLoss, "compressed with gzip").await;
     for (options, words) in
         [("(colour 'red')", "unknown"), ("(compression 'rar')", "no compression")]
     {
@@ -49,10 +58,14 @@ async fn partitions_become_folders_whatever_their_values() {
     let site = Site::start(2, "").await;
     site.run(&format!("copy ({ORDERS}) to {} partitioned by (status)", site.out("orders"))).await;
     site.assert_has_orders(&site.out("orders")).await;
-    let odd = "select * from (values (1, '../../up'), (2, null), (3, 'a b=c%')) v(n, p)";
-    site.run(&format!("copy ({odd}) to {} partitioned by (p)", site.out("odd"))).await;
-    let back = site.rows(&format!("select n, p from {} order by n", site.out("odd"))).await;
-    assert_eq!(back, ["1|../../up", "2|", "3|a b=c%"]);
+    let odd = r#"select * from (values (1, 7, '../../up'), (2, 7, null), (3, 7, 'a b=c%'), (4, 7, ''))
+        v(n, k, "my p")"#;
+    let copy = format!(r#"copy ({odd}) to {} partitioned by (K, "my p")"#, site.out("odd"));
+    site.run(&copy).await;
+    std::fs::write(site.path("out/odd/k=7/.DS_Store"), "not data").unwrap();
+    site.run(&format!("{copy} options (overwrite true)")).await;
+    let back = format!(r#"select n, coalesce("my p", 'null') from {} order by n"#, site.out("odd"));
+    assert_eq!(site.rows(&back).await, ["1|../../up", "2|null", "3|a b=c%", "4|"]);
 }
 
 #[tokio::test]
@@ -98,4 +111,19 @@ async fn a_copy_stays_within_the_allowed_places_and_a_failed_one_leaves_nothing(
         .await;
     crate::support::eventually("no file", async || files_below(&site.path("out")).is_empty()).await;
     assert!(!site.path("escaped.csv").exists());
+}
+
+#[tokio::test]
+async fn a_place_that_cannot_be_a_folder_is_refused_and_leaves_no_write_open() {
+    let site = Site::start(1, "").await;
+    std::fs::write(site.path("out/file"), "mine").unwrap();
+    let copy = |place: &str| format!("copy nation to {} options (overwrite true)", site.out(place));
+    site.refuses(&copy("file/"), Code::AlreadyExists, "is a file").await;
+    for place in ["file/below/", "file/below/a.csv", &format!("{}/a.csv", "long".repeat(100))] {
+        site.refuses(&copy(place), Code::InvalidArgument, "out/").await;
+    }
+    let log = site.path("warehouse/log");
+    let entries = files_below(&log).into_iter().map(|it| std::fs::read_to_string(log.join(it)));
+    let entries: String = entries.map(Result::unwrap).collect();
+    assert_eq!(entries.matches(r#""begin""#).count(), entries.matches(r#""end""#).count());
 }

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use arrow::util::display::array_value_to_string;
-use ebbtide_benches::cluster::{Log, Process};
 use ebbtide_client::{Client, Error};
+use ebbtide_local::{Log, Process};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tonic::Code;

@@ -2,7 +2,9 @@
 //!
 //! Whatever reads it names a user, and is shown only the queries that this user may see.
 
+mod counts;
 mod record;
+mod secrets;
 mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -16,7 +18,7 @@ use tokio::sync::watch;
 
 use crate::logins::User;
 use crate::members::Members;
-use crate::metrics::Totals;
+use counts::Counts;
 pub use record::{Record, State, clip};
 pub use trace::Trace;
 use trace::Traces;
@@ -27,7 +29,7 @@ const REMEMBERED: usize = 10_000;
 #[derive(Default)]
 pub struct History {
     remembered: Mutex<Remembered>,
-    pub totals: Totals,
+    pub counts: Counts,
 }
 
 #[derive(Default)]
@@ -75,7 +77,7 @@ impl History {
         let mut all = self.remembered.lock();
         let Some(record) = all.open(id) else { return };
         record.send_modify(|record| record.end(outcome));
-        self.totals.observe_end(&record.borrow());
+        self.counts.observe_end(&record.borrow());
         all.unended.remove(&id);
         all.ended.push_back(id);
         if all.ended.len() > REMEMBERED
@@ -85,13 +87,11 @@ impl History {
         }
     }
 
-    /// Cancels a query, if `user` may. Returns whether there is such a query.
-    pub fn cancel(&self, id: QueryId, user: &User) -> bool {
-        let is_allowed = self.query(id, user).is_some();
-        if is_allowed {
+    /// Cancels a query, if `user` may.
+    pub fn cancel(&self, id: QueryId, user: &User) {
+        if self.query(id, user).is_some() {
             self.end(id, Err(&QueryError::new(query_error::Kind::Cancelled, "cancelled")));
         }
-        is_allowed
     }
 
     /// Resolves once the query has been cancelled.
@@ -105,7 +105,7 @@ impl History {
     }
 
     pub fn record(&self, event: Event) {
-        self.totals.count_retries((event.kind() == Kind::QueryRetry).into());
+        self.counts.count_retries((event.kind() == Kind::QueryRetry).into());
         let mut all = self.remembered.lock();
         let user = event.query.and_then(|id| all.queries.get(&id)).map(|record| {
             record.send_modify(|record| record.count(&event));

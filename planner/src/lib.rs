@@ -1,11 +1,13 @@
 //! The planner: speaks Flight SQL, owns the catalog, pins plans, and retries queries.
 
 mod admission;
+mod answer;
 mod attempts;
 mod catalog;
 mod departure;
 mod flight;
 mod history;
+mod issued;
 mod link;
 mod logins;
 mod members;
@@ -13,6 +15,9 @@ mod metrics;
 mod pools;
 mod session;
 mod sql;
+mod syntax;
+mod tracked;
+mod tuning;
 mod warehouse;
 mod web;
 
@@ -24,8 +29,9 @@ use datafusion::common::DataFusionError;
 use ebbtide_engine::exchange::{BadWorkDir, Fetcher, Store};
 use ebbtide_engine::table::Files;
 use ebbtide_engine::write::Folder;
+use ebbtide_proto::dialer::SchedulerDialer;
 use ebbtide_proto::health;
-use ebbtide_proto::net::{Listener, NetError, SchedulerDialer};
+use ebbtide_proto::net::{Listener, NetError};
 use ebbtide_proto::peers::Peers;
 use ebbtide_proto::trust::Trust;
 use ebbtide_recovery::retry::Bounds;
@@ -93,7 +99,7 @@ struct Cluster {
     history: History,
     fetcher: Fetcher,
     store: Arc<Store>,
-    places: catalog::Places,
+    places: Arc<catalog::Places>,
     pools: Pools,
     departure: Departure,
 }
@@ -119,11 +125,13 @@ impl Planner {
     pub async fn new(settings: Settings) -> Result<Self, Error> {
         let dialer = SchedulerDialer::new(&settings.scheduler, &settings.trust)?;
         let files = Arc::new(Files::default());
+        let places = Arc::new(catalog::Places::new(&settings).map_err(Error::Catalog)?);
         let data =
-            catalog::DataFolder::open(&settings, files.clone()).await.map_err(Error::Catalog)?;
+            catalog::DataFolder::open(settings.data.as_deref(), places.clone(), files.clone());
+        let data = data.await.map_err(Error::Catalog)?;
         let store = Store::new(settings.memory, 1, &settings.work_dir)?;
         store.limit_disk(settings.max_result_disk);
-        let warehouse = Folder::locate(&settings.warehouse, &files).map_err(Error::Catalog)?;
+        let warehouse = Folder::at(&places.warehouse, &files).map_err(Error::Catalog)?;
         let cluster = Arc::new(Cluster {
             store,
             admission: Admission::new(settings.max_running, settings.max_queued),
@@ -134,7 +142,7 @@ impl Planner {
                 peers: Peers::new(Handle::current(), settings.trust.clone()),
                 files,
             },
-            places: catalog::Places::new(&settings).map_err(Error::Catalog)?,
+            places,
             pools: Pools::open(warehouse).await,
             departure: Departure::default(),
             settings,

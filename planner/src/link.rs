@@ -4,64 +4,44 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use ebbtide_proto::dialer::{SchedulerDialer, refusal};
 use ebbtide_proto::from_planner::Body;
 use ebbtide_proto::member::State;
-use ebbtide_proto::net::{OUTBOX_MESSAGES, SchedulerDialer};
+use ebbtide_proto::net::OUTBOX_MESSAGES;
 use ebbtide_proto::scheduler_client::SchedulerClient;
 use ebbtide_proto::trust::Signed;
 use ebbtide_proto::{
-    FromPlanner, QueryAttempt, QueryId, QueryNews, Submit, VERSION, query_news, to_planner,
+    FromPlanner, Members, QueryId, QueryNews, Submit, VERSION, query_news, to_planner,
 };
-use ebbtide_recovery::ended::Ended;
-pub use ebbtide_recovery::news::News;
+use ebbtide_recovery::news::News;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::Cluster;
 
 #[derive(Default)]
-pub struct Link(Mutex<Routes>);
+pub struct Link(Mutex<Wires>);
 
 #[derive(Default)]
-struct Routes {
-    /// Set while the stream is up.
+struct Wires {
+    state: ebbtide_recovery::link::Link,
     outbox: Option<mpsc::Sender<FromPlanner>>,
-    queries: HashMap<QueryId, Route>,
-    ended: Ended,
+    /// Each is rung when its query has news.
+    bells: HashMap<QueryId, Arc<Notify>>,
 }
 
-struct Route {
-    attempt: u32,
-    /// An attempt that waits for the stream to come up.
-    unsent: Option<Submit>,
-    mailbox: Arc<Mailbox>,
-}
-
-#[derive(Default)]
-struct Mailbox {
-    news: Mutex<News>,
-    arrived: Notify,
-}
-
-impl Mailbox {
-    fn post(&self, change: impl FnOnce(&mut News)) {
-        change(&mut self.news.lock());
-        self.arrived.notify_one();
-    }
-}
-
-impl Routes {
+impl Wires {
     /// A message that does not fit ends the stream, and with it every attempt.
-    fn send(&mut self, body: Body) {
-        if self
-            .outbox
-            .as_ref()
-            .is_some_and(|it| it.try_send(FromPlanner { body: Some(body) }).is_err())
-        {
-            self.outbox = None;
+    fn send(&mut self, bodies: impl IntoIterator<Item = Body>) {
+        for body in bodies {
+            self.outbox.take_if(|it| it.try_send(FromPlanner { body: Some(body) }).is_err());
         }
+    }
+
+    fn ring(&self, queries: impl IntoIterator<Item = QueryId>) {
+        queries.into_iter().filter_map(|it| self.bells.get(&it)).for_each(|it| it.notify_one());
     }
 }
 
@@ -69,65 +49,56 @@ impl Routes {
 pub struct Line<'a> {
     link: &'a Link,
     query: QueryId,
-    mailbox: Arc<Mailbox>,
+    bell: Arc<Notify>,
 }
 
 impl Link {
     pub fn line(&self, query: QueryId) -> Line<'_> {
-        Line { link: self, query, mailbox: Arc::default() }
+        let bell = self.0.lock().bells.entry(query).or_default().clone();
+        Line { link: self, query, bell }
     }
 
     pub fn is_up(&self) -> bool {
-        self.0.lock().outbox.is_some()
+        self.0.lock().state.is_up()
     }
 }
 
 impl Line<'_> {
-    /// From here on, news of earlier attempts is ignored.
     pub fn submit(&self, submit: Submit) {
-        let mut routes = self.link.0.lock();
-        *self.mailbox.news.lock() = News::default();
-        let (attempt, mailbox) = (submit.attempt.number, self.mailbox.clone());
-        let unsent = routes.outbox.is_none().then(|| submit.clone());
-        routes.queries.insert(self.query, Route { attempt, unsent, mailbox });
-        routes.send(Body::Submit(submit));
+        let mut wires = self.link.0.lock();
+        let sent = wires.state.submit(submit);
+        wires.send(sent);
     }
 
     pub async fn news(&self) -> News {
-        self.mailbox.arrived.notified().await;
-        std::mem::take(&mut self.mailbox.news.lock())
+        self.bell.notified().await;
+        self.link.0.lock().state.take_news(self.query)
     }
 }
 
 impl Drop for Line<'_> {
     fn drop(&mut self) {
-        let mut routes = self.link.0.lock();
-        routes.queries.remove(&self.query);
-        routes.ended.note(self.query, Instant::now());
-        routes.send(Body::EndQuery(self.query));
+        let mut wires = self.link.0.lock();
+        wires.bells.remove(&self.query);
+        let sent = wires.state.end(self.query, Instant::now());
+        wires.send(sent);
     }
 }
 
 /// Keeps the stream up. Returns only if the scheduler refuses this planner, with the reason.
 pub async fn maintain(cluster: &Cluster, mut dialer: SchedulerDialer) -> String {
     loop {
-        let status = relay(cluster, dialer.dial().await)
-            .await
-            .err()
-            .unwrap_or_else(|| Status::unavailable("it hung up"));
-        match status.code() {
-            Code::FailedPrecondition | Code::Unauthenticated => return status.message().into(),
-            Code::Unimplemented => return "that address is not a scheduler's".into(),
-            _ => tracing::warn!("lost the scheduler: {}", status.message()),
+        let status = relay(cluster, dialer.dial().await).await.err();
+        let status = status.unwrap_or_else(|| Status::unavailable("it hung up"));
+        if let Some(why) = refusal(&status) {
+            return why;
         }
+        tracing::warn!("lost the scheduler: {}", status.message());
         cluster.history.lose_scheduler();
-        let mut routes = cluster.link.0.lock();
-        if routes.outbox.take().is_some() {
-            routes.ended.lose_scheduler(Instant::now());
-        }
-        for route in routes.queries.values().filter(|route| route.unsent.is_none()) {
-            route.mailbox.post(News::lose_scheduler);
-        }
+        let mut wires = cluster.link.0.lock();
+        wires.outbox = None;
+        let interrupted = wires.state.lose_scheduler(Instant::now());
+        wires.ring(interrupted);
     }
 }
 
@@ -136,28 +107,19 @@ async fn relay(cluster: &Cluster, mut client: SchedulerClient<Signed>) -> Result
     drop(outbox.try_send(FromPlanner { body: Some(Body::HelloVersion(VERSION.into())) }));
     let mut incoming = client.plan(ReceiverStream::new(outgoing)).await?.into_inner();
     {
-        let mut routes = cluster.link.0.lock();
-        routes.outbox = Some(outbox);
-        for query in routes.ended.connect(Instant::now()) {
-            routes.send(Body::EndQuery(query));
-        }
-        let unsent: Vec<_> =
-            routes.queries.values_mut().filter_map(|route| route.unsent.take()).collect();
-        unsent.into_iter().for_each(|submit| routes.send(Body::Submit(submit)));
+        let mut wires = cluster.link.0.lock();
+        wires.outbox = Some(outbox);
+        let sent = wires.state.connect(Instant::now());
+        wires.send(sent);
     }
     while let Some(message) = incoming.message().await? {
         match message.body {
-            Some(to_planner::Body::Members(members)) => {
-                let dead = members.members.iter().filter(|member| member.state() == State::Dead);
-                dead.for_each(|member| cluster.fetcher.peers.condemn(member.holder.id));
-                cluster.members.update(members);
-            }
+            Some(to_planner::Body::Members(members)) => list(cluster, members),
             Some(to_planner::Body::Event(event)) => {
-                let routes = cluster.link.0.lock();
-                if let Some(route) = event.query.and_then(|it| routes.queries.get(&it)) {
-                    route.mailbox.post(|news| news.see(&event));
-                }
+                let mut wires = cluster.link.0.lock();
+                let concerned = wires.state.see(&event);
                 cluster.history.record(event);
+                wires.ring(concerned);
             }
             Some(to_planner::Body::News(news)) => deliver(cluster, news),
             Some(to_planner::Body::Timeline(news)) => {
@@ -169,24 +131,29 @@ async fn relay(cluster: &Cluster, mut client: SchedulerClient<Signed>) -> Result
     Ok(())
 }
 
-fn deliver(
-    cluster: &Cluster,
-    QueryNews { attempt: QueryAttempt { query, number }, body }: QueryNews,
-) {
-    let routes = cluster.link.0.lock();
-    let (Some(route), Some(body)) =
-        (routes.queries.get(&query).filter(|it| it.attempt == number), body)
-    else {
-        return;
-    };
-    match body {
-        query_news::Body::Coordinator(coordinator) => {
-            cluster.history.update(query, |record| record.start(coordinator))
-        }
-        query_news::Body::Totals(totals) => {
-            cluster.history.update(query, |record| record.totals = totals)
-        }
-        _ => {}
+fn list(cluster: &Cluster, update: Members) {
+    let (peers, is_whole) = (&cluster.fetcher.peers, update.whole);
+    let dead = update.members.iter().filter(|member| member.state() == State::Dead);
+    dead.for_each(|member| peers.condemn(member.holder.id));
+    cluster.members.update(update);
+    if is_whole {
+        peers.keep_only(|id| cluster.members.get(id).is_some());
     }
-    route.mailbox.post(|news| news.hear(body));
+}
+
+fn deliver(cluster: &Cluster, QueryNews { attempt, body }: QueryNews) {
+    let Some(body) = body else { return };
+    let (coordinator, totals) = match body {
+        query_news::Body::Coordinator(coordinator) => (Some(coordinator), None),
+        query_news::Body::Totals(totals) => (None, Some(totals)),
+        _ => (None, None),
+    };
+    let mut wires = cluster.link.0.lock();
+    let Some(query) = wires.state.hear(attempt, body) else { return };
+    if let Some(coordinator) = coordinator {
+        cluster.history.update(query, |record| record.start(coordinator));
+    } else if let Some(totals) = totals {
+        cluster.history.update(query, |record| record.totals = totals);
+    }
+    wires.ring([query]);
 }

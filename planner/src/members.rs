@@ -4,13 +4,9 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use ebbtide_proto::member::State;
-use ebbtide_proto::{ExecutorId, Member};
+use ebbtide_proto::{DEAD_LISTED_FOR, ExecutorId, MOST_DEAD_LISTED, Member};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-/// How long, and how many, dead executors stay listed.
-const LISTED_FOR: Duration = Duration::from_secs(3600);
-const LISTED_DEAD: usize = 10_000;
 
 #[derive(Default)]
 pub struct Members {
@@ -70,8 +66,7 @@ impl Members {
             let dead = listed.iter().filter(|(_, it)| it.member.state() == State::Dead);
             let mut dead: Vec<_> = dead.map(|(&id, it)| (it.updated.elapsed(), id)).collect();
             dead.sort_unstable();
-            let kept = dead.partition_point(|(age, _)| *age < LISTED_FOR).min(LISTED_DEAD);
-            dead[kept..].iter().for_each(|(_, id)| drop(listed.remove(id)));
+            dead.iter().skip(MOST_DEAD_LISTED).for_each(|(_, id)| drop(listed.remove(id)));
         }
     }
 
@@ -86,7 +81,10 @@ impl Members {
 
     /// In the order in which they joined.
     pub fn list(&self) -> Vec<Listed> {
-        let mut listed: Vec<_> = self.listed.lock().values().cloned().collect();
+        let mut all = self.listed.lock();
+        all.retain(|_, it| it.died.is_none() || it.updated.elapsed() < DEAD_LISTED_FOR);
+        let mut listed: Vec<_> = all.values().cloned().collect();
+        drop(all);
         listed.sort_by_key(|it| it.joined);
         listed
     }

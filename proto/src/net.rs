@@ -1,14 +1,13 @@
-//! The settings of every gRPC connection, and the streams to the scheduler.
+//! The settings of every gRPC connection.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::net::TcpListener;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::net::{TcpListener, TcpStream};
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Endpoint, Server};
-
-use crate::scheduler_client::SchedulerClient;
-use crate::trust::{Signed, Trust};
 
 /// The largest message between roles. Plans over very many files come closest.
 pub const MAX_MESSAGE_BYTES: usize = 512 << 20;
@@ -21,6 +20,8 @@ const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 256 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
 const PING_INTERVAL: Duration = Duration::from_secs(1);
+/// Accepting fails when the process is out of files, and would at once fail again.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NetError {
@@ -46,8 +47,17 @@ impl Listener {
     }
 
     /// Accepts connections on the current runtime.
-    pub fn incoming(self) -> std::io::Result<TcpIncoming> {
-        Ok(TcpIncoming::from(TcpListener::from_std(self.socket)?).with_nodelay(Some(true)))
+    pub fn incoming(self) -> std::io::Result<BoxStream<'static, TcpStream>> {
+        let accepted =
+            TcpIncoming::from(TcpListener::from_std(self.socket)?).with_nodelay(Some(true));
+        let or_pause = move |accepted: std::io::Result<TcpStream>| async move {
+            if let Err(cause) = &accepted {
+                tracing::warn!("cannot accept a connection at {}: {cause}", self.address);
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+            accepted.ok()
+        };
+        Ok(accepted.filter_map(or_pause).boxed())
     }
 }
 
@@ -82,67 +92,6 @@ pub(crate) fn endpoint_of(
         .connect_timeout(patience)
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(patience))
-}
-
-/// Reaches the scheduler, however late it starts or often it restarts.
-pub struct SchedulerDialer {
-    endpoint: Endpoint,
-    trust: Trust,
-    pause: Duration,
-    connected: Option<Instant>,
-    /// How many connections in a row have ended as soon as they were made.
-    hang_ups: u32,
-}
-
-impl SchedulerDialer {
-    const FIRST_PAUSE: Duration = Duration::from_millis(10);
-    const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-    const SHORT_CONNECTION: Duration = Duration::from_secs(1);
-    const SUSPICIOUS_HANG_UPS: u32 = 3;
-
-    pub fn new(address: &str, trust: &Trust) -> Result<Self, NetError> {
-        Ok(Self {
-            endpoint: trust.endpoint(address, CONTROL_PATIENCE)?,
-            trust: trust.clone(),
-            pause: Duration::ZERO,
-            connected: None,
-            hang_ups: 0,
-        })
-    }
-
-    pub async fn dial(&mut self) -> SchedulerClient<Signed> {
-        self.explain_hang_ups();
-        let mut reported = String::new();
-        loop {
-            tokio::time::sleep(self.pause).await;
-            self.pause = (self.pause * 2).clamp(Self::FIRST_PAUSE, Self::LONGEST_PAUSE);
-            let cause = match self.endpoint.connect().await {
-                Ok(channel) => {
-                    self.connected = Some(Instant::now());
-                    return SchedulerClient::new(self.trust.sign(channel))
-                        .max_decoding_message_size(MAX_MESSAGE_BYTES);
-                }
-                Err(error) => root_cause(&error).to_string(),
-            };
-            // A refused certificate must be told, also after a wait for the scheduler to start.
-            if cause != reported {
-                tracing::info!("waiting for the scheduler at {}: {cause}", self.endpoint.uri());
-                reported = cause;
-            }
-        }
-    }
-
-    /// A server of TLS can tell a caller in plain text nothing.
-    fn explain_hang_ups(&mut self) {
-        let was_short =
-            self.connected.take().is_some_and(|it| it.elapsed() < Self::SHORT_CONNECTION);
-        self.hang_ups = if was_short { self.hang_ups.saturating_add(1) } else { 0 };
-        if self.hang_ups == Self::SUSPICIOUS_HANG_UPS && self.trust.authority.is_none() {
-            tracing::warn!(
-                "the scheduler keeps hanging up: if it has --tls-cert, set --tls-ca here"
-            );
-        }
-    }
 }
 
 /// The innermost error, which is the one that says what happened.

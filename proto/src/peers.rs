@@ -98,11 +98,14 @@ impl Peers {
         self.peers.iter().filter(|peer| peer.circuit.is_open()).count()
     }
 
-    /// Condemns every executor that has been called, for when all of them must register again.
-    pub fn condemn_all(&self) {
-        self.peers.retain(|_, peer| {
-            peer.circuit.condemn();
-            false
+    /// Condemns and forgets the executors that a new registration or a new scheduler does not know.
+    pub fn keep_only(&self, is_known: impl Fn(ExecutorId) -> bool) {
+        self.peers.retain(|&id, peer| {
+            let is_kept = is_known(id);
+            if !is_kept {
+                peer.circuit.condemn();
+            }
+            is_kept
         });
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::{Attempt, FetchFailed, Holder, Locations, Place, Slice, place};
+use crate::{Attempt, ExecutorId, FetchFailed, Holder, Locations, Place, place};
 
 impl From<Holder> for Place {
     fn from(holder: Holder) -> Self {
@@ -15,6 +15,14 @@ impl From<Holder> for Place {
 impl Place {
     pub fn spool(url: impl Into<String>) -> Self {
         Self { kind: Some(place::Kind::Spool(url.into())) }
+    }
+
+    /// `None` for the spool.
+    pub fn executor(&self) -> Option<ExecutorId> {
+        match &self.kind {
+            Some(place::Kind::Holder(holder)) => Some(holder.id),
+            _ => None,
+        }
     }
 }
 
@@ -35,6 +43,14 @@ impl fmt::Display for Place {
 }
 
 impl Locations {
+    /// All the outputs in the order of their tasks, in runs that one place has.
+    pub fn runs(&self) -> impl Iterator<Item = (Place, Vec<Attempt>)> {
+        self.outputs.chunk_by(|a, b| a.place == b.place).map(|run| {
+            let place = self.places.get(run[0].place as usize).cloned().unwrap_or_default();
+            (place, run.iter().map(|entry| entry.attempt).collect())
+        })
+    }
+
     /// The outputs of `tasks`, grouped by the place that has them.
     pub fn by_place(&self, tasks: Range<u32>) -> Result<Vec<(Place, Vec<Attempt>)>, FetchFailed> {
         let unlisted = || FetchFailed::new(Place::default(), "an output has no location");
@@ -49,15 +65,5 @@ impl Locations {
             Ok((self.places.get(place as usize).ok_or_else(unlisted)?.clone(), outputs))
         });
         placed.collect()
-    }
-}
-
-impl Slice {
-    pub const WHOLE: Self = Self { part: 0, parts: 1, columns: None, within: None, merged: false };
-
-    /// Which of an output's `buckets` belong to the slice.
-    pub fn buckets(&self, buckets: usize) -> Range<usize> {
-        let boundary = |part: usize| (part * buckets / self.parts.max(1) as usize).min(buckets);
-        boundary(self.part as usize)..boundary(self.part as usize + 1)
     }
 }

@@ -4,7 +4,8 @@
 
 pub mod directory;
 pub mod drain;
-pub mod ended;
+mod ended;
+pub mod link;
 pub mod news;
 pub mod progress;
 pub mod retry;

@@ -10,7 +10,7 @@ use ebbtide_proto::{Fingerprint, Record, StageSpec, StageState, Wants, wants};
 
 /// A consumed stage up to this size is kept until the query ends. Without it, losing a few outputs
 /// would rerun all of their ancestors.
-pub const SPARE_BYTES: u64 = 128 << 20;
+const SPARE_BYTES: u64 = 128 << 20;
 
 /// The stages that can be planned from what has finished so far, inputs before their readers.
 #[derive(Clone, Debug, Default)]

@@ -11,7 +11,7 @@ use ebbtide_proto::interruption::Cause;
 use ebbtide_proto::query_error::Kind;
 use ebbtide_proto::query_news::{Body, Finished};
 use ebbtide_proto::{
-    ExecutorId, FetchFailed, Interruption, QueryAttempt, QueryError, QueryId, Submit, place,
+    ExecutorId, FetchFailed, Interruption, QueryAttempt, QueryError, QueryId, Submit,
 };
 
 use crate::news::News;
@@ -44,6 +44,8 @@ pub struct Retry {
     stuck_since: Option<Instant>,
     /// The attempts since then that count, each with the executor whose result could not be read.
     fruitless: Vec<Option<ExecutorId>>,
+    /// How often its coordinator has changed since it last got further.
+    handovers: u32,
     /// What the next attempt must avoid.
     fetch_failed: Option<FetchFailed>,
     /// The most tasks done under any scheduler that has been lost.
@@ -62,6 +64,7 @@ impl Retry {
             most_tasks_done: 0,
             stuck_since: None,
             fruitless: Vec::new(),
+            handovers: 0,
             fetch_failed: None,
             furthest: 0,
             restarts: None,
@@ -88,11 +91,13 @@ impl Retry {
             self.started();
         }
         self.progressed(news.tasks_done);
+        if news.lost_work && matches!(news.end, None | Some(Body::Interrupted(_))) {
+            self.set_back(now)?;
+        }
         match news.end {
             Some(Body::Finished(finished)) => Ok(Some(Ok(finished))),
             Some(Body::Interrupted(interruption)) => Ok(Some(Err(interruption))),
             Some(Body::Failed(error)) => Err(error),
-            _ if news.lost_work => self.set_back(now).map(|()| None),
             _ => Ok(None),
         }
     }
@@ -104,10 +109,7 @@ impl Retry {
         failed: FetchFailed,
         is_alive: impl Fn(ExecutorId) -> bool,
     ) -> Interruption {
-        self.fruitless.push(match &failed.place.kind {
-            Some(place::Kind::Holder(holder)) => Some(holder.id),
-            _ => None,
-        });
+        self.fruitless.push(failed.place.executor());
         self.fruitless.retain(|holder| holder.is_none_or(&is_alive));
         let detail = format!("its result was lost: {failed}");
         self.fetch_failed = Some(failed);
@@ -120,7 +122,7 @@ impl Retry {
 
     fn progressed(&mut self, tasks_done: u64) {
         if tasks_done > self.most_tasks_done {
-            (self.most_tasks_done, self.stuck_since) = (tasks_done, None);
+            (self.most_tasks_done, self.stuck_since, self.handovers) = (tasks_done, None, 0);
             self.fruitless.clear();
         }
     }
@@ -155,7 +157,12 @@ impl Retry {
                 self.give_up(format!("{FRUITLESS_ATTEMPTS} attempts in a row got no further"))
             );
         }
-        self.set_back(now)?;
+        // Tasks run on under the next coordinator, so a few changes of it set nothing back.
+        let is_handover = matches!(why.cause(), Cause::CoordinatorLeaving | Cause::CoordinatorLost);
+        self.handovers += u32::from(is_handover);
+        if !is_handover || self.handovers >= FRUITLESS_ATTEMPTS {
+            self.set_back(now)?;
+        }
         self.attempt += 1;
         let pause = match (why.cause(), fruitless.checked_sub(2)) {
             (Cause::CoordinatorLeaving | Cause::SchedulerLost, _) | (_, None) => Duration::ZERO,

@@ -16,7 +16,7 @@ use ebbtide_proto::{
     from_planner,
 };
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -61,7 +61,6 @@ async fn drive(mut scheduler: Scheduler, mut arrivals: mpsc::Receiver<Arrival>, 
     let mut executors = HashMap::<ExecutorId, Outbox<ToExecutor>>::new();
     let mut planners = HashMap::<PlannerId, Outbox<ToPlanner>>::new();
     let mut ticks = tokio::time::interval(TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let input = tokio::select! {
             _ = ticks.tick() => Input::Tick,
@@ -86,7 +85,13 @@ async fn drive(mut scheduler: Scheduler, mut arrivals: mpsc::Receiver<Arrival>, 
             Input::Tick => _ = metrics.gauges.send_replace(scheduler.gauges()),
             _ => {}
         }
-        for effect in scheduler.handle(input, Instant::now()) {
+        let is_tick = matches!(input, Input::Tick);
+        let effects = scheduler.handle(input, Instant::now());
+        if is_tick {
+            // However long a tick takes, heartbeats get a whole period before the next.
+            ticks.reset();
+        }
+        for effect in effects {
             match effect {
                 Effect::Executor(id, body) => {
                     send(&mut executors, id, ToExecutor { body: Some(body) })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ebbtide_proto::{
-    Attempt, AttemptId, CopyOutputs, ExecutorId, FetchFailed, Place, QueryId, StageId, place,
+    Attempt, AttemptId, CopyOutputs, ExecutorId, FetchFailed, Place, QueryId, StageId,
 };
 
 use crate::agenda::{Due, NEVER, SECOND, Time};
@@ -55,14 +55,7 @@ impl Jobs {
 
 impl Job {
     fn holder(&self) -> Option<ExecutorId> {
-        holder_of(&self.fetches.last()?.0)
-    }
-}
-
-pub fn holder_of(place: &Place) -> Option<ExecutorId> {
-    match &place.kind {
-        Some(place::Kind::Holder(holder)) => Some(holder.id),
-        _ => None,
+        self.fetches.last()?.0.executor()
     }
 }
 

@@ -9,7 +9,6 @@ use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 use ebbtide_client::Credentials;
 
 use super::fault::Kind;
-use super::real::Provider;
 use crate::metadata::Cloud;
 use crate::tpch::data;
 
@@ -192,6 +191,18 @@ pub(super) struct ReportArgs {
     /// What --max-slowdown allows on top, for a fault to be noticed
     #[arg(long, env = "EBBTIDE_ALLOWANCE", default_value = "10s", value_parser = time, value_name = "TIME")]
     pub allowance: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Provider {
+    /// A spot interruption from the Fault Injection Service
+    Aws,
+    /// az vm simulate-eviction, or az vmss simulate-eviction
+    Azure,
+    /// gcloud compute instances simulate-maintenance-event
+    Gcp,
+    /// kubectl delete pod
+    Kubernetes,
 }
 
 fn time(text: &str) -> anyhow::Result<Duration> {

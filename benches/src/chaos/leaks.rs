@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::clients::Run;
 use super::local::Local;
-use super::system::System;
+use ebbtide_local::system::System;
 
 /// How long cleaning up may take.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -19,7 +19,7 @@ mod phases;
 mod real;
 mod report;
 mod schedule;
-mod system;
+mod storm;
 mod target;
 mod workload;
 
@@ -35,7 +35,7 @@ use report::Report;
 use schedule::Schedule;
 use target::Target;
 
-use crate::cluster::network;
+use ebbtide_local::network;
 
 /// Fails if a check of the report does, after writing the report.
 pub async fn run(args: Args) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;
-use super::system::{Member, System};
+use ebbtide_local::system::{Member, System};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

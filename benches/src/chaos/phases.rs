@@ -11,9 +11,10 @@ use super::fault::Fault;
 use super::leaks::{self, Leaks};
 use super::observer::{Event, Life, Observer};
 use super::schedule::Schedule;
-use super::system::{Member, System};
-use super::target::{Storm, Target};
+use super::storm::Storm;
+use super::target::Target;
 use super::workload::Query;
+use ebbtide_local::system::{Member, System};
 
 /// All that happened.
 pub(super) struct Record {

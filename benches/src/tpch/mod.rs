@@ -17,7 +17,7 @@ use ebbtide_client::{Client, Credentials};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::answers;
-use crate::cluster::{Cluster, Spec};
+use ebbtide_local::{Cluster, Spec, machine};
 use measure::Measurement;
 use report::Report;
 
@@ -120,13 +120,13 @@ fn own_cluster(args: &Args, dir: &Path) -> anyhow::Result<Spec> {
         }
     }
     spec.executor_args.push(format!("--cores={}", args.cores_per_executor()));
+    spec.share_machine(spec.executors);
     Ok(spec)
 }
 
 impl Args {
     fn cores_per_executor(&self) -> usize {
-        let machine = std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.cores.map_or((machine / self.executors).max(1), NonZero::get)
+        self.cores.map_or(machine::cores_each(self.executors.get()), NonZero::get)
     }
 }
 

@@ -6,8 +6,9 @@ use anyhow::anyhow;
 use futures::TryStreamExt;
 
 use super::cells::escape_controls;
-use super::output::{Format, Printer, note};
+use super::output::{Format, Printer};
 use super::progress;
+use super::terminal::note;
 use crate::{Client, Error};
 
 pub(super) struct Session {

@@ -8,8 +8,8 @@ use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::execute::Session;
 use super::input::{self, HELP, Request};
-use super::output::{self, note};
 use super::statements::{Splitter, Statement};
+use super::terminal::{self, note};
 
 const HISTORY_ENTRIES: usize = 10_000;
 
@@ -34,13 +34,13 @@ pub(super) async fn run(session: &Session) -> anyhow::Result<()> {
         }
         let outcome = match request {
             Ok(Request::Run(statements)) => execute(session, statements).await,
-            Ok(Request::Help) => output::print(HELP),
+            Ok(Request::Help) => terminal::print(HELP),
             Ok(Request::Quit) => return Ok(()),
             Err(error) => Err(error),
         };
         match outcome {
             Ok(()) => {}
-            Err(error) if output::is_closed(&error) => return Err(error),
+            Err(error) if terminal::is_closed(&error) => return Err(error),
             Err(error) => note(format_args!("error: {error:#}")),
         }
     }

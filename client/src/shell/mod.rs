@@ -9,6 +9,7 @@ mod progress;
 mod script;
 mod statements;
 mod table;
+mod terminal;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
@@ -71,7 +72,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => interactive::run(&session).await,
     };
     match outcome {
-        Err(error) if output::is_closed(&error) => Ok(()),
+        Err(error) if terminal::is_closed(&error) => Ok(()),
         outcome => outcome,
     }
 }

@@ -1,18 +1,17 @@
-//! Writes results to standard output, batch by batch, and everything else to standard error.
+//! Prints a result in each format, batch by batch.
 
 use std::collections::HashSet;
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::Context;
 use arrow::array::{Array, ArrayRef, LargeStringArray, RecordBatch};
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
-use arrow::json::writer::LineDelimited;
 
-use super::cells::{self, escape_controls};
+use super::cells;
 use super::table::Table;
+use super::terminal::print;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum Format {
@@ -100,12 +99,8 @@ fn flatten(column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 }
 
 fn json_lines(batch: &RecordBatch, keys: &[String]) -> anyhow::Result<String> {
-    let mut writer = arrow::json::WriterBuilder::new()
-        .with_explicit_nulls(true)
-        .build::<_, LineDelimited>(Vec::new());
-    writer.write(&RecordBatch::try_from_iter(keys.iter().zip(batch.columns().iter().cloned()))?)?;
-    writer.finish()?;
-    Ok(String::from_utf8(writer.into_inner())?)
+    let named = RecordBatch::try_from_iter(keys.iter().zip(batch.columns().iter().cloned()))?;
+    Ok(String::from_utf8(ebbtide_proto::json::lines(&named)?)?)
 }
 
 /// `select a.x, b.x` names two columns `x`, and a JSON reader would keep only one of them.
@@ -120,24 +115,4 @@ fn distinct_names(schema: &Schema) -> Vec<String> {
         candidate
     };
     schema.fields().iter().map(|field| field.name()).map(distinct).collect()
-}
-
-/// Writes to standard output: exactly for a script, harmlessly for a terminal.
-pub(super) fn print(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let text = if stdout.is_terminal() { escape_controls(text) } else { text.into() };
-    stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-        .context("cannot write the result")
-}
-
-/// Writes a line to standard error, which unlike `eprintln!` may be a closed pipe.
-pub(super) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
-}
-
-/// Whether the reader has had enough, as with `| head`.
-pub(super) fn is_closed(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

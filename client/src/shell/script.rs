@@ -6,8 +6,8 @@ use anyhow::Context;
 
 use super::execute::Session;
 use super::input::{self, HELP, Request};
-use super::output;
 use super::statements::{Splitter, Statement};
+use super::terminal;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -28,7 +28,7 @@ pub(super) async fn run(
                     execute(session, name, statement).await?;
                 }
             }
-            Request::Help => output::print(HELP)?,
+            Request::Help => unless_closed(terminal::print(HELP))?,
             Request::Quit => return Ok(()),
         }
         line.clear();
@@ -40,10 +40,15 @@ pub(super) async fn run(
 }
 
 async fn execute(session: &Session, name: &str, statement: Statement) -> anyhow::Result<()> {
-    let outcome = session.execute(&statement.sql).await;
+    let outcome = unless_closed(session.execute(&statement.sql).await);
     // The planner counts lines from the start of the statement.
     match statement.line {
         1 => outcome,
         line => outcome.with_context(|| format!("in the statement at line {line} of {name}")),
     }
+}
+
+/// A reader that has had enough ends one statement's output. The next may be a write, and must run.
+fn unless_closed(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    outcome.or_else(|error| if terminal::is_closed(&error) { Ok(()) } else { Err(error) })
 }

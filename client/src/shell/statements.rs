@@ -1,7 +1,7 @@
 //! Cuts text into statements at the semicolons that are outside quotes and comments.
 
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer, TokenizerError};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer, TokenizerError};
 
 pub(super) struct Statement {
     pub(super) sql: String,
@@ -13,6 +13,8 @@ pub(super) struct Statement {
 #[derive(Default)]
 pub(super) struct Splitter {
     pending: String,
+    /// How much of it is known to be whole tokens of a statement that has begun.
+    settled: usize,
     lines_before: usize,
 }
 
@@ -31,15 +33,16 @@ impl Splitter {
             return Vec::new();
         }
 
-        let text = std::mem::take(&mut self.pending);
+        let (text, settled) =
+            (std::mem::take(&mut self.pending), std::mem::take(&mut self.settled));
         let mut tokens = Vec::new();
-        let tokenized =
-            Tokenizer::new(&GenericDialect {}, &text).tokenize_with_location_into_buf(&mut tokens);
-        let mut offsets = Offsets::new(&text);
+        let tokenized = Tokenizer::new(&GenericDialect {}, &text[settled..])
+            .tokenize_with_location_into_buf(&mut tokens);
+        let mut offsets = Offsets::new(&text[settled..]);
         let mut statements = Vec::new();
-        let (mut start, mut begun) = (0, false);
+        let (mut start, mut begun) = (0, settled > 0);
         for token in tokens {
-            let end = offsets.advance_to(token.span.end);
+            let end = settled + offsets.advance_to(token.span.end);
             // The tokenizer looks into a `/*! hint */` and misplaces what it finds there, so a
             // token counts only if the text agrees.
             match token.token {
@@ -57,10 +60,14 @@ impl Splitter {
 
         let rest = &text[start..];
         // No later line can repair it, so let the planner explain.
-        if tokenized.is_err_and(|error| !wants_more(&error)) && rest.trim_end().ends_with(';') {
+        if tokenized.as_ref().is_err_and(|error| !wants_more(error))
+            && rest.trim_end().ends_with(';')
+        {
             statements.extend(self.take(rest));
         } else {
-            rest.clone_into(&mut self.pending);
+            self.settled = if begun && tokenized.is_ok() { rest.len() } else { 0 };
+            self.pending = text;
+            self.pending.drain(..start);
         }
         statements
     }
@@ -68,6 +75,7 @@ impl Splitter {
     /// Ends the input, whose last statement needs no semicolon.
     pub(super) fn finish(&mut self) -> Option<Statement> {
         let rest = std::mem::take(&mut self.pending);
+        self.settled = 0;
         self.take(&rest)
     }
 

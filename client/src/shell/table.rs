@@ -10,7 +10,7 @@ use arrow::datatypes::Schema;
 use arrow::util::pretty::pretty_format_batches;
 
 use super::cells::{self, escape_controls};
-use super::output::{note, print};
+use super::terminal::{note, print};
 
 const TERMINAL_PAGE: PageLimits = PageLimits { rows: 1_000, bytes: 2 << 20 };
 const SCRIPT_PAGE: PageLimits = PageLimits { rows: 100_000, bytes: 16 << 20 };

@@ -1,12 +1,15 @@
 //! Sizes, compacts and relabels batches.
 
+use std::sync::Arc;
+
 use arrow::array::{
     Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, make_array,
 };
-use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
+use arrow::compute::cast_with_options;
+use arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow_select::dictionary::garbage_collect_any_dictionary;
-use std::sync::Arc;
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 
 /// Makes a batch that keeps its row count even with no columns.
 pub fn with_schema(
@@ -16,6 +19,20 @@ pub fn with_schema(
 ) -> Result<RecordBatch, ArrowError> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     RecordBatch::try_new_with_options(schema.clone(), columns, &options)
+}
+
+/// Gives a batch the names and types of `schema`. A value that does not fit is an error.
+pub fn cast_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let columns = batch.columns().iter().zip(schema.fields());
+    let columns =
+        columns.map(|(it, field)| cast_with_options(it, field.data_type(), &DEFAULT_CAST_OPTIONS));
+    with_schema(schema, columns.collect::<Result<_, _>>()?, batch.num_rows())
+}
+
+/// Whether its batches are cheap to merge. Merged dictionaries could overflow their keys.
+pub fn is_flat(schema: &Schema) -> bool {
+    let mut kinds = schema.fields().iter().map(|it| it.data_type());
+    kinds.all(|kind| !kind.is_nested() && !matches!(kind, DataType::Dictionary(..)))
 }
 
 /// The bytes that a batch's rows use, leaving out the rest of any buffer that it is a slice of.

@@ -1,13 +1,11 @@
 //! A task's output: batches in memory while there is room, and the rest in a file.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::BufferStreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -17,6 +15,8 @@ use ebbtide_proto::query_error::Kind;
 use ebbtide_proto::{QueryError, Slice};
 
 use super::Store;
+use super::batch::is_flat;
+use super::disk::Scratch;
 use super::slice::select;
 use crate::session::BATCH_ROWS;
 
@@ -26,28 +26,20 @@ const FEW_ROWS: usize = 256;
 pub struct Output {
     buckets: Vec<Vec<Chunk>>,
     memory: MemoryReservation,
-    /// Has no name, so that not even a killed process leaves it behind.
-    file: Option<File>,
-    file_bytes: u64,
+    file: Option<Scratch>,
     store: Arc<Store>,
 }
 
 #[derive(Clone)]
 enum Chunk {
     Memory(RecordBatch),
-    Disk { start: u64, length: usize },
+    Disk(Scratch, Range<u64>),
 }
 
 impl Output {
     pub(super) fn new(store: Arc<Store>, buckets: u32) -> Self {
         let memory = MemoryConsumer::new("outputs").register(&store.runtime().memory_pool);
-        Self {
-            buckets: vec![Vec::new(); buckets as usize],
-            memory,
-            file: None,
-            file_bytes: 0,
-            store,
-        }
+        Self { buckets: vec![Vec::new(); buckets as usize], memory, file: None, store }
     }
 
     pub fn buckets(&self) -> u32 {
@@ -65,19 +57,12 @@ impl Output {
         let chunk = if has_room && self.memory.try_grow(bytes).is_ok() {
             self.store.in_memory.fetch_add(bytes as u64, Relaxed);
             Chunk::Memory(batch)
-        } else if self.store.on_disk.load(Relaxed) + bytes as u64
-            > self.store.disk_limit.load(Relaxed)
-        {
+        } else if self.store.spilled_bytes() + bytes as u64 > self.store.disk_limit.load(Relaxed) {
             let message =
                 "results that clients have yet to read fill the planner's --max-result-disk";
             return Err(QueryError::new(Kind::Exhausted, message));
         } else {
-            self.spill(&batch).map_err(|cause| {
-                QueryError::new(
-                    Kind::Exhausted,
-                    format!("cannot spill to {}: {cause}", self.store.folder.display()),
-                )
-            })?
+            self.spill(&batch)?
         };
         let bucket = self
             .buckets
@@ -87,16 +72,13 @@ impl Output {
         Ok(())
     }
 
-    fn spill(&mut self, batch: &RecordBatch) -> Result<Chunk, ArrowError> {
-        let (bytes, start) = (to_ipc(batch)?, self.file_bytes);
+    fn spill(&mut self, batch: &RecordBatch) -> Result<Chunk, QueryError> {
+        let bytes = to_ipc(batch).map_err(|cause| self.store.disk.unwritable(cause))?;
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(tempfile::tempfile_in(&self.store.folder)?),
+            None => self.file.insert(self.store.disk.create()?),
         };
-        file.write_all_at(&bytes, start)?;
-        self.file_bytes += bytes.len() as u64;
-        self.store.on_disk.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(Chunk::Disk { start, length: bytes.len() })
+        Ok(Chunk::Disk(file.clone(), file.append(&bytes)?))
     }
 
     /// The batches of a slice, each with its bucket. Those in memory are not copied, unless they are small.
@@ -104,29 +86,9 @@ impl Output {
         self: Arc<Self>,
         slice: &Slice,
     ) -> impl Iterator<Item = Result<(u32, RecordBatch), ArrowError>> + use<> {
-        let places = slice
-            .buckets(self.buckets.len())
-            .flat_map(|it| (0..self.buckets[it].len()).map(move |at| (it, at)));
-        let (mut runs, mut room) = (Vec::<Vec<_>>::new(), 0usize);
-        for (bucket, at) in places {
-            let rows = match &self.buckets[bucket][at] {
-                Chunk::Memory(batch) if slice.merged && is_cheap_to_merge(batch) => {
-                    batch.num_rows()
-                }
-                _ => usize::MAX,
-            };
-            match runs.last_mut().filter(|_| rows <= room) {
-                Some(run) => run.push((bucket, at)),
-                None => {
-                    runs.push(vec![(bucket, at)]);
-                    room = BATCH_ROWS;
-                }
-            }
-            room = room.saturating_sub(rows);
-        }
-        let slice = slice.clone();
+        let (runs, slice) = (self.runs(slice), slice.clone());
         let read = move |run: Vec<(usize, usize)>| {
-            let batches = run.iter().map(|&(bucket, at)| self.load(&self.buckets[bucket][at]));
+            let batches = run.iter().map(|&(bucket, at)| self.buckets[bucket][at].load());
             let batch = match &batches.collect::<Result<Vec<_>, _>>()?[..] {
                 [only] => only.clone(),
                 many => concat_batches(many[0].schema_ref(), many)?,
@@ -136,28 +98,46 @@ impl Output {
         runs.into_iter().map(read).filter_map(Result::transpose)
     }
 
-    fn load(&self, chunk: &Chunk) -> Result<RecordBatch, ArrowError> {
-        match *chunk {
-            Chunk::Memory(ref batch) => Ok(batch.clone()),
-            Chunk::Disk { start, length } => {
-                let (file, mut bytes) = (self.file.as_ref(), vec![0; length]);
-                file.expect("a spilled chunk has a file").read_exact_at(&mut bytes, start)?;
-                from_ipc(bytes.into())
+    /// The chunks of a slice, by bucket and position, in runs that each make one batch.
+    fn runs(&self, slice: &Slice) -> Vec<Vec<(usize, usize)>> {
+        let (mut runs, mut room) = (Vec::<Vec<_>>::new(), 0usize);
+        for bucket in slice.buckets(self.buckets.len()) {
+            for (at, chunk) in self.buckets[bucket].iter().enumerate() {
+                let rows = match chunk {
+                    Chunk::Memory(it) if slice.merged && is_cheap_to_merge(it) => it.num_rows(),
+                    _ => usize::MAX,
+                };
+                match runs.last_mut().filter(|_| rows <= room) {
+                    Some(run) => run.push((bucket, at)),
+                    None => {
+                        runs.push(vec![(bucket, at)]);
+                        room = BATCH_ROWS;
+                    }
+                }
+                room = room.saturating_sub(rows);
             }
+        }
+        runs
+    }
+}
+
+impl Chunk {
+    fn load(&self) -> Result<RecordBatch, ArrowError> {
+        match self {
+            Self::Memory(batch) => Ok(batch.clone()),
+            Self::Disk(file, range) => from_ipc(file.read(range.clone())?),
         }
     }
 }
 
-/// Copying a few rows costs less than a message for them. Merged dictionaries could overflow their keys.
+/// Copying a few rows costs less than a message for them.
 fn is_cheap_to_merge(batch: &RecordBatch) -> bool {
-    let is_flat = |kind: &DataType| !kind.is_nested() && !matches!(kind, DataType::Dictionary(..));
-    batch.num_rows() <= FEW_ROWS && batch.columns().iter().all(|it| is_flat(it.data_type()))
+    batch.num_rows() <= FEW_ROWS && is_flat(batch.schema_ref())
 }
 
 impl Drop for Output {
     fn drop(&mut self) {
         self.store.in_memory.fetch_sub(self.memory.size() as u64, Relaxed);
-        self.store.on_disk.fetch_sub(self.file_bytes, Relaxed);
     }
 }
 

@@ -23,7 +23,7 @@ use super::Output;
 use super::output::{from_ipc, to_ipc};
 use super::slice::select;
 use crate::codec;
-use crate::table::Files;
+use crate::table::{Files, Place};
 use crate::wire::{SpoolIndex, spool_index::Chunk};
 
 const READ_BYTES: u64 = 8 << 20;
@@ -40,11 +40,11 @@ pub struct Spool {
 impl Spool {
     /// Opens a folder or a URL. With `create`, makes a local folder that is not there.
     pub fn open(place: &str, files: &Files, create: bool) -> Result<Self> {
-        let folder = place.strip_prefix("file://").or((!place.contains("://")).then_some(place));
-        if let Some(folder) = folder.filter(|_| create) {
+        let place = Place::find(place)?;
+        if let Some(folder) = place.local().filter(|_| create) {
             std::fs::create_dir_all(folder)?;
         }
-        let (store, root) = Files::locate(folder.unwrap_or(place))?;
+        let Place { store, path: root } = place;
         Ok(Self { url: format!("{store}{root}"), store: files.store(&store)?, root })
     }
 

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
 use super::Output;
+use super::disk::Disk;
 use super::pool::Pool;
 
 /// The share of a process's memory that operators and outputs reserve from. The rest is for
@@ -22,12 +23,11 @@ const MOST_FETCHES: usize = 8;
 
 pub struct Store {
     runtime: Arc<RuntimeEnv>,
-    pub(super) folder: PathBuf,
+    pub(super) disk: Disk,
     pub(super) output_limit: u64,
     /// How many places a task fetches from at once, so that all fit in half of what is not reserved.
     pub fetches_at_once: usize,
     pub(super) in_memory: AtomicU64,
-    pub(super) on_disk: AtomicU64,
     pub(super) disk_limit: AtomicU64,
 }
 
@@ -46,36 +46,22 @@ impl Store {
     }
 
     fn open(memory: u64, tasks: usize, folder: &Path) -> std::io::Result<Arc<Self>> {
-        // Fails now, and not in the middle of a query, if the folder cannot be written.
-        std::fs::create_dir_all(folder)?;
-        tempfile::tempfile_in(folder)?;
+        let disk = Disk::open(folder.into())?;
         let reservable = memory as f64 * RESERVABLE;
         let share = reservable * (1.0 - FOR_OUTPUTS) / tasks as f64;
-        let mode = match folder == std::env::temp_dir() {
-            true => DiskManagerMode::OsTmpDirectory,
-            false => DiskManagerMode::Directories(vec![folder.into()]),
-        };
+        let spilling = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(disk.clone()));
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(Pool::new(reservable as usize, share as usize)))
-            .with_disk_manager_builder(
-                DiskManagerBuilder::default()
-                    .with_mode(mode)
-                    .with_max_temp_directory_size(u64::MAX),
-            )
+            .with_disk_manager_builder(spilling)
             .build_arc()?;
-        let (output_limit, in_memory, on_disk) =
-            ((reservable * FOR_OUTPUTS) as u64, 0.into(), 0.into());
         let fetches = memory as f64 * (1.0 - RESERVABLE) / 2.0 / FETCH_BYTES / tasks as f64;
-        let fetches_at_once = (fetches as usize).clamp(1, MOST_FETCHES);
-        let (folder, disk_limit) = (folder.into(), u64::MAX.into());
         Ok(Arc::new(Self {
             runtime,
-            folder,
-            output_limit,
-            fetches_at_once,
-            in_memory,
-            on_disk,
-            disk_limit,
+            disk,
+            output_limit: (reservable * FOR_OUTPUTS) as u64,
+            fetches_at_once: (fetches as usize).clamp(1, MOST_FETCHES),
+            in_memory: 0.into(),
+            disk_limit: u64::MAX.into(),
         }))
     }
 
@@ -93,14 +79,7 @@ impl Store {
     }
 
     pub fn spilled_bytes(&self) -> u64 {
-        self.on_disk.load(Relaxed) + self.runtime.disk_manager.used_disk_space()
-    }
-
-    /// Removes the folders that operators spill to, for a process that is about to exit.
-    pub fn close(&self) {
-        for folder in self.runtime.disk_manager.temp_dir_paths() {
-            drop(std::fs::remove_dir_all(folder));
-        }
+        self.disk.used_bytes()
     }
 
     pub fn output(self: &Arc<Self>, buckets: u32) -> Output {

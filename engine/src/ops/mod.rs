@@ -6,6 +6,7 @@ pub mod join;
 pub mod key_filter;
 mod rank;
 mod read;
+mod sort;
 pub mod stream;
 mod text;
 mod top;
@@ -101,6 +102,8 @@ pub fn speed_up(plan: Plan) -> Result<Plan> {
             Op::Group(true)
         } else if rank::takes(&plan) {
             Op::Rank(true)
+        } else if sort::takes(&plan) {
+            Op::Sort(true)
         } else {
             let sort = top::with_threshold_in_scan(&plan)?;
             return Ok(sort.map_or(Transformed::no(plan), Transformed::yes));
@@ -158,6 +161,7 @@ impl ExecutionPlan for Node {
             Op::Union(op) => union::execute(op, self, context)?,
             Op::Write(op) => write::execute(op, self, context)?,
             Op::Rank(_) => rank::execute(self, context)?,
+            Op::Sort(_) => sort::execute(self, context)?,
             Op::Group(_) => group::execute(self, context)?,
             other => return internal_err!("{other:?} is not an operator"),
         };

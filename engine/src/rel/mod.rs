@@ -5,6 +5,7 @@
 
 pub mod estimate;
 pub mod expr;
+mod failing;
 mod file_functions;
 mod import;
 mod repeats;
@@ -14,7 +15,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::physical_planning_context::{ScalarSubqueryResults, SubqueryIndex};
 
@@ -23,6 +24,7 @@ use crate::ops::Plan;
 use crate::wire;
 use estimate::Estimate;
 use expr::Expr;
+pub use failing::cannot_fail;
 pub use import::import;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,6 +56,10 @@ pub struct ColumnInfo {
 }
 
 impl Columns {
+    pub fn schema(&self, cols: &[Col]) -> SchemaRef {
+        Arc::new(Schema::new(cols.iter().map(|&col| self[col].field.clone()).collect::<Vec<_>>()))
+    }
+
     fn add(&mut self, info: ColumnInfo) -> Col {
         self.all.push(info);
         Col(self.all.len() - 1)
@@ -207,7 +213,7 @@ impl Join {
         Self { kind: JoinType::Inner, on, filters, nulls, not_in: None, mark: None }
     }
 
-    pub fn has_right_columns(&self) -> bool {
+    fn has_right_columns(&self) -> bool {
         matches!(self.kind, JoinType::Inner | JoinType::Left | JoinType::Full)
     }
 

@@ -8,12 +8,11 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::aggregates::AggregateMode::{Final, Partial, PartialReduce, Single};
-use datafusion::physical_plan::sorts::sort::SortExec;
 use itertools::Itertools;
 
 use super::early_aggregate::EarlyAggregate;
@@ -22,7 +21,7 @@ use super::opaque::with_required_order;
 use super::rules::{Ask, Stager};
 use crate::ops::Plan;
 use crate::rel::expr::{column, lift};
-use crate::rel::{Aggregate, Col, Cols, Kind, Rel, estimate, is_plain};
+use crate::rel::{Aggregate, Col, Cols, Rel, estimate, is_plain};
 
 /// With this many groups, a batch has only a few rows of each.
 const MANY_GROUPS: f64 = 1000.0;
@@ -41,14 +40,7 @@ impl Stager {
             ask.key_filters.iter().filter_map(|it| Some(it.on(source_of(it.col)?))).collect_vec();
         let ask = Ask { key_filters: key_filters.clone(), ..ask.all_of(input) };
         let early = EarlyAggregate::of(aggregate, &input.cols);
-        let fragment = match &input.kind {
-            Kind::InnerJoins(joins) => {
-                let mut joined = self.inner_joins(joins, ask.clone(), early.as_ref()).await?;
-                joined.lineage.origins.extend(ask.scalars);
-                joined
-            }
-            _ => self.plan(input, ask).await?,
-        };
+        let fragment = self.plan_below(early.as_ref(), input, ask).await?;
         // A scan may skip a filter for some rows, and half a group could make a later expression fail.
         let rows = fragment.rows;
         let mut fragment = Fragment { rows, ..self.filter_keys(fragment, key_filters)? };
@@ -151,20 +143,13 @@ impl Stager {
     ) -> Result<Fragment> {
         let keys = aggregate.keys.iter().map(|(_, key)| column(*key)).collect_vec();
         let fragment = fragment.project(&input.iter().copied().collect(), Vec::new())?;
-        let mut fragment = self.bring_together(fragment, &keys).await?;
-        fragment.together.push(aggregate.keys.iter().map(|(_, key)| *key).collect());
-        let mut order = Vec::new();
-        for key in &keys {
-            order.push(PhysicalSortExpr::new_default(fragment.bind(key)?));
-        }
+        let fragment = self.bring_together(fragment, &keys).await?;
+        let mut order = keys.into_iter().map(PhysicalSortExpr::new_default).collect_vec();
         let functions = aggregate.exec().aggr_expr().iter();
         for key in functions.map(|it| it.order_bys()).find(|it| !it.is_empty()).unwrap_or(&[]) {
-            order
-                .push(PhysicalSortExpr::new(fragment.bind(&lift(&key.expr, input)?)?, key.options));
+            order.push(PhysicalSortExpr::new(lift(&key.expr, input)?, key.options));
         }
-        let Some(order) = LexOrdering::new(order) else { return Ok(fragment) };
-        let (plan, cols) = (SortExec::new(order, fragment.plan.clone()), fragment.cols.clone());
-        Ok(fragment.stack(Arc::new(plan), cols))
+        fragment.sort(order, None)
     }
 }
 

@@ -12,19 +12,15 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, Literal};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use itertools::Itertools;
 
 use super::fragment::Fragment;
 use crate::rel::expr::{Expr, column, columns, lift};
-use crate::rel::{Aggregate, Col, Cols};
+use crate::rel::{Aggregate, Col, Cols, cannot_fail};
 
 /// A task must have this many rows for each group.
 const LEAST_GAIN: f64 = 4.0;
@@ -112,24 +108,4 @@ impl<'a> EarlyAggregate<'a> {
             exprs.zip(schema.fields()).map(|(expr, it)| (Col::UNNAMED, expr, it.name().clone()));
         fragment.project(&Cols::new(), named.collect())
     }
-}
-
-/// Arithmetic on integers wraps, and a decimal with digits to spare cannot overflow.
-fn cannot_fail(argument: &Expr, schema: &Schema) -> bool {
-    let is_safe = |expr: &Expr| {
-        let kind = expr.data_type(schema)?;
-        Ok(if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
-            let has_room = matches!(kind, DataType::Decimal128(..38, _));
-            matches!(binary.op(), Operator::Plus | Operator::Minus | Operator::Multiply)
-                && (has_room
-                    || kind.is_floating()
-                    || (kind.is_integer() && binary.left().data_type(schema)? == kind))
-        } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
-            let from = cast.expr().data_type(schema)?;
-            cast.is_bigger_cast(&from) || (from.is_numeric() && kind == DataType::Float64)
-        } else {
-            expr.is::<Column>() || expr.is::<Literal>()
-        })
-    };
-    !argument.exists(|expr| is_safe(expr).map(|it: bool| !it)).unwrap_or(true)
 }

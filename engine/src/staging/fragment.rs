@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::physical_expr::conjunction;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr, conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use ebbtide_proto::{Fingerprint, Zone};
 use itertools::Itertools;
 
@@ -159,6 +160,17 @@ impl Fragment {
         self.rows *= selectivity;
         let (plan, cols) = (FilterExec::try_new(predicate, self.plan.clone())?, self.cols.clone());
         Ok(self.stack(Arc::new(plan), cols))
+    }
+
+    /// Sorts the rows of each task, and keeps the first `fetch` of them.
+    pub fn sort(self, keys: Vec<PhysicalSortExpr>, fetch: Option<usize>) -> Result<Self> {
+        let bound =
+            keys.iter().map(|it| Ok(PhysicalSortExpr::new(self.bind(&it.expr)?, it.options)));
+        let keys = LexOrdering::new(bound.collect::<Result<Vec<_>>>()?);
+        let keys = keys.ok_or_else(|| internal_datafusion_err!("a sort without keys"))?;
+        let (plan, cols) =
+            (SortExec::new(keys, self.plan.clone()).with_fetch(fetch), self.cols.clone());
+        Ok(Self { ordered: false, ..self.stack(Arc::new(plan), cols) })
     }
 
     /// Keeps the columns in `kept`, and adds computed ones with the given names.

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use ebbtide_proto::Zone;
+use itertools::Itertools;
 
 use super::cut::Finished;
 use super::fragment::{Fragment, Task};
 use super::rules::Stager;
 use super::zones::Matching;
 use crate::ops::Node;
-use crate::rel::Col;
+use crate::rel::expr::{Expr, as_col};
+use crate::rel::{Col, Cols};
 use crate::wire::node::Op;
 use crate::wire::{self, Layout, layout, share};
 
@@ -47,6 +49,26 @@ impl Stager {
         };
         let all = share::Outputs { first: 0, end: finished.tasks(), part: 0, parts: 1 };
         Ok(Fragment { ordered, ..self.read(&finished, cols, vec![all], ordered) })
+    }
+
+    /// Shuffles rows by `keys`, unless rows with equal keys are in one task already.
+    pub async fn bring_together(&self, fragment: Fragment, keys: &[Expr]) -> Result<Fragment> {
+        if fragment.keeps_together(&keys.iter().filter_map(as_col).collect::<Cols>()) {
+            return Ok(Fragment { ordered: false, ..fragment });
+        }
+        let (cols, buckets) =
+            (fragment.cols.clone(), self.buckets_for(fragment.bytes(&self.columns)));
+        let computed =
+            keys.iter().map(|key| (Col::UNNAMED, key.clone(), key.to_string())).collect();
+        let keyed = fragment.project(&cols.iter().copied().collect(), computed)?;
+        let keyed = Fragment { cols: cols.clone(), ..keyed };
+        let positions = (cols.len()..cols.len() + keys.len()).collect_vec();
+        let finished = self.scatter(keyed, &positions, buckets, cols.len()).await?;
+        let read = self.read_buckets(&finished, cols, self.parts_for(finished.bytes, buckets));
+        Ok(Fragment {
+            together: Vec::from_iter(keys.iter().map(as_col).collect::<Option<Cols>>()),
+            ..read
+        })
     }
 
     /// Runs a fragment with its rows divided by the hash of the columns at `keys`.

@@ -12,13 +12,11 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use futures::future::try_join_all;
-use itertools::Itertools;
 
 use super::fragment::{Fragment, Task};
 use super::rules::{Ask, Stager};
 use crate::ops::Plan;
-use crate::rel::expr::{Expr, as_col};
-use crate::rel::{Col, Cols, Opaque, Rel, Spread};
+use crate::rel::{Opaque, Rel, Spread};
 
 impl Stager {
     pub async fn opaque(
@@ -68,22 +66,6 @@ impl Stager {
             fragment.lineage.undivided = Some(node.name().into());
         }
         self.filter_keys(fragment, ask.key_filters)
-    }
-
-    /// Shuffles rows by `keys`, unless rows with equal keys are in one task already.
-    pub async fn bring_together(&self, fragment: Fragment, keys: &[Expr]) -> Result<Fragment> {
-        if fragment.keeps_together(&keys.iter().filter_map(as_col).collect::<Cols>()) {
-            return Ok(Fragment { ordered: false, ..fragment });
-        }
-        let (cols, buckets) =
-            (fragment.cols.clone(), self.buckets_for(fragment.bytes(&self.columns)));
-        let computed =
-            keys.iter().map(|key| (Col::UNNAMED, key.clone(), key.to_string())).collect();
-        let keyed = fragment.project(&cols.iter().copied().collect(), computed)?;
-        let keyed = Fragment { cols: cols.clone(), ..keyed };
-        let positions = (cols.len()..cols.len() + keys.len()).collect_vec();
-        let finished = self.scatter(keyed, &positions, buckets, cols.len()).await?;
-        Ok(self.read_buckets(&finished, cols, self.parts_for(finished.bytes, buckets)))
     }
 }
 

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::common::Result;
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::limit::GlobalLimitExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use itertools::Itertools;
 
 use super::cut::Finished;
 use super::fragment::Fragment;
 use super::rules::{Ask, Stager};
+use crate::rel::expr::column;
 use crate::rel::{Rel, Sort};
 use crate::wire::{Layout, layout};
 
@@ -81,15 +81,8 @@ impl Stager {
 }
 
 fn sort_each_task(fragment: Fragment, sort: &Sort) -> Result<Fragment> {
-    let keys = sort
-        .keys
-        .iter()
-        .map(|&(col, order)| Ok(PhysicalSortExpr::new(fragment.column(col)?, order)));
-    let keys = LexOrdering::new(keys.collect::<Result<Vec<_>>>()?);
-    let keys = keys.ok_or_else(|| internal_datafusion_err!("a sort without keys"))?;
-    let (plan, cols) =
-        (SortExec::new(keys, fragment.plan.clone()).with_fetch(sort.fetch), fragment.cols.clone());
-    let sorted = Fragment { ordered: false, ..fragment.stack(Arc::new(plan), cols) };
+    let keys = sort.keys.iter().map(|&(col, order)| PhysicalSortExpr::new(column(col), order));
+    let sorted = fragment.sort(keys.collect(), sort.fetch)?;
     Ok(if sort.fetch.is_some() { cut_short(sorted, sort.fetch) } else { sorted })
 }
 

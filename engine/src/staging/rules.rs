@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::board::Board;
 use super::cut::Finished;
+use super::early_aggregate::EarlyAggregate;
 use super::fragment::Fragment;
 use super::key_filter::KeyFilter;
 use crate::codec;
@@ -94,23 +95,35 @@ impl Stager {
 
     /// A relation with exactly its own columns, in their order.
     async fn exactly(&self, rel: &Rel, ask: &Ask) -> Result<Fragment> {
-        let fields: Vec<_> = rel.cols.iter().map(|&col| self.columns[col].field.clone()).collect();
-        self.plan(rel, ask.all_of(rel))
-            .await?
-            .arrange(&rel.cols, &arrow::datatypes::Schema::new(fields))
+        self.plan(rel, ask.all_of(rel)).await?.arrange(&rel.cols, &self.columns.schema(&rel.cols))
     }
 
     pub fn plan<'a>(&'a self, rel: &'a Rel, ask: Ask) -> BoxFuture<'a, Result<Fragment>> {
+        self.plan_below(None, rel, ask)
+    }
+
+    /// Plans the input of an aggregate, which inner joins may begin early.
+    pub fn plan_below<'a>(
+        &'a self,
+        aggregate: Option<&'a EarlyAggregate<'a>>,
+        rel: &'a Rel,
+        ask: Ask,
+    ) -> BoxFuture<'a, Result<Fragment>> {
         async move {
             let scalars = ask.scalars.clone();
-            let mut fragment = self.apply_rule(rel, ask).await?;
+            let mut fragment = self.apply_rule(aggregate, rel, ask).await?;
             fragment.lineage.origins.extend(scalars);
             Ok(fragment)
         }
         .boxed()
     }
 
-    async fn apply_rule(&self, rel: &Rel, mut ask: Ask) -> Result<Fragment> {
+    async fn apply_rule(
+        &self,
+        above: Option<&EarlyAggregate<'_>>,
+        rel: &Rel,
+        mut ask: Ask,
+    ) -> Result<Fragment> {
         match &rel.kind {
             Kind::Scan(scan) => self.scan(scan, rel.estimate.rows, ask),
             Kind::Filter(input, filters) => {
@@ -129,7 +142,7 @@ impl Stager {
                 ask.key_filters.retain(|filter| !input.has(filter.col));
                 self.filter_keys(fragment, ask.key_filters)
             }
-            Kind::InnerJoins(joins) => self.inner_joins(joins, ask, None).await,
+            Kind::InnerJoins(joins) => self.inner_joins(joins, ask, above).await,
             Kind::Join(left, right, join) => self.other_join(left, right, join, ask).await,
             Kind::Aggregate(input, aggregate) => self.aggregate(input, aggregate, ask).await,
             Kind::Sort(input, sort) => self.sort(input, sort, ask).await,

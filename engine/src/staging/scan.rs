@@ -3,14 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::conjunction;
-use datafusion::physical_expr::expressions::{
-    BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
-};
 use datafusion::physical_plan::empty::EmptyExec;
 use ebbtide_proto::Zone;
 use itertools::Itertools;
@@ -20,8 +14,8 @@ use super::key_filter::{self, KeyFilter};
 use super::rules::{Ask, Stager};
 use crate::ops::{Node, Predicate};
 use crate::rel::estimate::selectivity;
-use crate::rel::expr::{Expr, columns};
-use crate::rel::{Col, Cols, Scan};
+use crate::rel::expr::{Expr, bind, columns};
+use crate::rel::{Col, Cols, Scan, cannot_fail};
 use crate::wire::node::Op;
 use crate::wire::scan::{Step, step};
 use crate::wire::{self, share};
@@ -46,11 +40,7 @@ impl Stager {
         let tested =
             columns(&scan.filters).into_iter().chain(ask.key_filters.iter().map(|it| it.col));
         let read = output.iter().copied().chain(tested).unique().collect_vec();
-        let schema = |cols: &[Col]| {
-            Arc::new(Schema::new(
-                cols.iter().map(|&it| self.columns[it].field.clone()).collect_vec(),
-            ))
-        };
+        let schema = |cols: &[Col]| self.columns.schema(cols);
         let (leaf, source) = (self.next_id(), schema(&read));
         let sizes = group_sizes(scan).collect_vec();
         let is_local = scan.table.splits.iter().all(wire::Split::is_local);
@@ -90,7 +80,11 @@ impl Stager {
     /// Tests that drop most for the least decoding go first. One that can fail keeps its place
     /// after all the others, which may be there to guard it.
     fn ordered_tests(&self, scan: &Scan, key_filters: Vec<KeyFilter>) -> Vec<Test> {
-        let (safe, risky): (Vec<_>, Vec<_>) = scan.filters.iter().cloned().partition(cannot_fail);
+        let schema = self.columns.schema(&scan.cols);
+        let is_safe = |filter: &Expr| {
+            bind(filter, &scan.cols, &schema).is_ok_and(|filter| cannot_fail(&filter, &schema))
+        };
+        let (safe, risky): (Vec<_>, Vec<_>) = scan.filters.iter().cloned().partition(is_safe);
         let mut by_columns = BTreeMap::<Cols, Vec<Expr>>::new();
         for filter in safe {
             by_columns.entry(columns([&filter])).or_default().push(filter);
@@ -133,21 +127,4 @@ fn tasks(scan: &Scan, leaf: u32, counts: Vec<usize>) -> Vec<Task> {
         Task { shares, reads: Vec::new(), zones: zones.collect() }
     };
     counts.into_iter().map(task).collect()
-}
-
-fn cannot_fail(filter: &Expr) -> bool {
-    use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
-    let is_safe = |expr: &Expr| match expr.downcast_ref::<BinaryExpr>().map(BinaryExpr::op) {
-        Some(op) => matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or),
-        None => {
-            expr.is::<Column>()
-                || expr.is::<Literal>()
-                || expr.is::<InListExpr>()
-                || expr.is::<LikeExpr>()
-                || expr.is::<IsNullExpr>()
-                || expr.is::<IsNotNullExpr>()
-                || expr.is::<NotExpr>()
-        }
-    };
-    !filter.exists(|expr| Ok(!is_safe(expr))).unwrap_or(true)
 }

@@ -9,7 +9,6 @@ use datafusion::common::Result;
 use ebbtide_proto::query_error::Kind;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use object_store::path::Path;
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::ParquetMetaDataReader;
@@ -52,39 +51,6 @@ impl Default for Files {
 }
 
 impl Files {
-    /// Splits a folder's name or a URL into the URL of its store and the path within that.
-    pub fn locate(place: &str) -> Result<(String, Path)> {
-        let invalid = |cause: &dyn fmt::Display| {
-            refuse(Kind::Invalid, format!("cannot use {place}: {cause}"))
-        };
-        if !place.contains("://") {
-            let path = std::fs::canonicalize(place).map_err(|cause| invalid(&cause))?;
-            return Ok((
-                LOCAL.into(),
-                Path::from_absolute_path(path).map_err(|cause| invalid(&cause))?,
-            ));
-        }
-        if Self::may_hold_secret(place) {
-            let message = "a URL may not have a password or a ?: keys come from the environment";
-            return Err(refuse(Kind::Denied, message));
-        }
-        let mut url = Url::parse(place).map_err(|cause| invalid(&cause))?;
-        if url.fragment().is_some() {
-            return Err(invalid(&"write # in a URL as %23"));
-        }
-        let path = Path::from_url_path(url.path()).map_err(|cause| invalid(&cause))?;
-        url.set_path("/");
-        Ok((url.into(), path))
-    }
-
-    /// Whether the text is a URL with a password or a query, which must not be repeated.
-    pub fn may_hold_secret(text: &str) -> bool {
-        let Some((_, rest)) = text.split_once("://") else { return false };
-        // A key may have a slash, and so not parse as a password.
-        let has_password = rest.split('/').next().is_some_and(|it| it.contains(':'));
-        rest.contains('?') || (has_password && rest.contains('@'))
-    }
-
     pub fn store(&self, root: &str) -> Result<Arc<dyn ObjectStore>> {
         if let Some(store) = self.stores.lock().get(root) {
             return Ok(store.clone());

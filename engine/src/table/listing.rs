@@ -62,16 +62,19 @@ pub fn is_hidden(name: &str) -> bool {
     name.is_empty() || name.starts_with(['.', '_'])
 }
 
-/// Whether a file below `root` is more than a marker, a note, or a writer's work in progress.
+/// Whether a file below `root` has rows.
 pub fn is_data(root: &Path, meta: &ObjectMeta) -> bool {
-    let parts = below(root, &meta.location);
+    meta.size > 0 && is_data_name(&below(root, &meta.location))
+}
+
+/// Whether a path within a table is more than a marker, a note, or a writer's work in progress.
+pub fn is_data_name(parts: &[&str]) -> bool {
     let Some((name, folders)) = parts.split_last() else { return false };
     let is_partition = |folder: &str| folder.starts_with('_') && folder.contains('=');
     let lower = name.to_lowercase();
     let is_note = ["readme", "readme.txt", "license", "license.txt"].contains(&&*lower)
         || [".md", ".crc"].iter().any(|it| lower.ends_with(it));
-    meta.size > 0
-        && !is_note
+    !is_note
         && !is_hidden(name)
         && folders.iter().all(|folder| !is_hidden(folder) || is_partition(folder))
 }

@@ -22,7 +22,8 @@ use super::listing::below;
 use crate::error::refuse;
 use crate::exchange::with_schema;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What a folder's name has for a null.
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub struct Partition {
     pub name: String,
@@ -46,7 +47,7 @@ impl Partition {
                     names.push(name.clone());
                     vec![None; files.len()]
                 });
-                column[index] = (!["", NULL].contains(&value)).then(|| decode(value));
+                column[index] = (value != NULL).then(|| decode(value));
             }
         }
         let partition = |name: String| {
@@ -59,8 +60,8 @@ impl Partition {
     /// Integers or dates if that loses nothing, as it would of `007`. Else text.
     pub fn guess_field(&self) -> Field {
         let all = |fits: fn(&str) -> bool| {
-            self.values.null_count() < self.values.len()
-                && self.values.as_string_view().iter().flatten().all(fits)
+            let mut values = self.filled().flatten().peekable();
+            values.peek().is_some() && values.all(fits)
         };
         let kind = if all(|text| text.parse::<i64>().is_ok_and(|it| it.to_string() == text)) {
             DataType::Int64
@@ -73,11 +74,19 @@ impl Partition {
     }
 
     pub fn cast(self, table: &str, kind: &DataType) -> Result<Self> {
-        let values =
-            cast_with_options(&self.values, kind, &DEFAULT_CAST_OPTIONS).map_err(|cause| {
-                refuse(Kind::BadData, format!("a folder {}=... of {table}: {cause}", self.name))
-            })?;
+        let texts: ArrayRef = match kind.is_string() {
+            true => self.values.clone(),
+            false => Arc::new(StringViewArray::from_iter(self.filled())),
+        };
+        let values = cast_with_options(&texts, kind, &DEFAULT_CAST_OPTIONS).map_err(|cause| {
+            refuse(Kind::BadData, format!("a folder {}=... of {table}: {cause}", self.name))
+        })?;
         Ok(Self { values, ..self })
+    }
+
+    /// The values while they are text, with a null for the empty one, which only text can be.
+    fn filled(&self) -> impl Iterator<Item = Option<&str>> {
+        self.values.as_string_view().iter().map(|value| value.filter(|it| !it.is_empty()))
     }
 }
 

@@ -8,7 +8,7 @@ use ebbtide_proto::query_error::Kind;
 use object_store::ObjectMeta;
 
 use super::Format;
-use crate::error::{carried, carry, refuse};
+use crate::error::{carried, carry, causes, refuse, store_error_kind};
 use crate::wire;
 
 /// The store of every local file.
@@ -53,20 +53,14 @@ impl FileVersion {
         refuse(Kind::BadData, format!("{self} changed while the query ran: run it again"))
     }
 
-    /// Only `Unavailable` is worth another attempt.
     pub(super) fn unreadable(&self, error: object_store::Error) -> DataFusionError {
-        use object_store::Error::{NotFound, PermissionDenied, Precondition, Unauthenticated};
+        use object_store::Error::{NotFound, Precondition};
         // The refusal to resume a cut answer comes wrapped.
-        let chain = std::iter::successors(Some(&error as &dyn Error), |it| (*it).source());
-        let kind = match chain.filter_map(|it| it.downcast_ref()).last() {
-            Some(NotFound { .. }) => {
-                return refuse(Kind::NotFound, format!("the file {self} is missing"));
-            }
-            Some(Precondition { .. }) => return self.changed(),
-            Some(PermissionDenied { .. } | Unauthenticated { .. }) => Kind::Denied,
-            _ => Kind::Unavailable,
-        };
-        refuse(kind, format!("cannot read {self}: {error}"))
+        match causes(&error).filter_map(|it| it.downcast_ref()).last() {
+            Some(NotFound { .. }) => refuse(Kind::NotFound, format!("the file {self} is missing")),
+            Some(Precondition { .. }) => self.changed(),
+            _ => refuse(store_error_kind(&error), format!("cannot read {self}: {error}")),
+        }
     }
 }
 

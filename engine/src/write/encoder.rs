@@ -4,9 +4,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
+use arrow::csv;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::writer::FileWriter;
-use arrow::{csv, json};
 use datafusion::common::{GetExt, Result};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use ebbtide_proto::query_error::Kind;
@@ -74,10 +74,7 @@ impl Encoder {
                 **builder = first.clone().with_header(false);
                 first.build(&mut text).write(batch)?;
             }
-            Self::Json => {
-                let builder = json::WriterBuilder::new().with_explicit_nulls(true);
-                builder.build::<_, json::writer::LineDelimited>(&mut text).write(batch)?;
-            }
+            Self::Json => text = ebbtide_proto::json::lines(batch)?,
         }
         Ok(text)
     }

@@ -12,8 +12,8 @@ use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::task::spawn_blocking;
 
-use crate::error::refuse;
-use crate::table::{Files, LOCAL, display, real_path};
+use crate::error::{refuse, store_error_kind};
+use crate::table::{Files, LOCAL, Place, display};
 
 #[derive(Clone)]
 pub struct Folder {
@@ -32,13 +32,8 @@ impl Folder {
         Ok(Self { url: url.into(), store, path: Path::parse(path)? })
     }
 
-    /// The folder that a flag names. It need not exist.
-    pub fn locate(place: &str, files: &Files) -> Result<Self> {
-        let (url, path) = match place.contains("://") {
-            true => Files::locate(place)?,
-            false => (LOCAL.into(), Path::from_absolute_path(real_path(place.as_ref())?)?),
-        };
-        Self::open(&url, path.as_ref(), files)
+    pub fn at(place: &Place, files: &Files) -> Result<Self> {
+        Self::open(&place.store, place.path.as_ref(), files)
     }
 
     pub fn store_url(&self) -> &str {
@@ -123,12 +118,12 @@ impl Folder {
         drop(self.local().map(fs::remove_dir));
     }
 
-    pub fn unreadable(&self, cause: impl fmt::Display) -> DataFusionError {
-        refuse(Kind::Unavailable, format!("cannot read {self}: {cause}"))
+    pub fn unreadable(&self, cause: impl std::error::Error + 'static) -> DataFusionError {
+        refuse(store_error_kind(&cause), format!("cannot read {self}: {cause}"))
     }
 
-    pub fn unwritable(&self, cause: impl fmt::Display) -> DataFusionError {
-        refuse(Kind::Unavailable, format!("cannot write to {self}: {cause}"))
+    pub fn unwritable(&self, cause: impl std::error::Error + 'static) -> DataFusionError {
+        refuse(store_error_kind(&cause), format!("cannot write to {self}: {cause}"))
     }
 
     pub fn not_shared(&self) -> DataFusionError {
@@ -146,9 +141,15 @@ impl fmt::Display for Folder {
     }
 }
 
+/// Nothing is below a file, or has a name that is too long.
+fn is_absent(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    matches!(error.kind(), NotFound | NotADirectory | InvalidFilename)
+}
+
 fn walk(folder: &std::path::Path) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
         entries => entries?,
     };
     let mut names = Vec::new();
@@ -165,7 +166,7 @@ fn walk(folder: &std::path::Path) -> io::Result<Vec<String>> {
 fn remove(root: &std::path::Path, name: &str) -> io::Result<()> {
     let path = root.join(name);
     match fs::remove_file(&path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound && !path.is_dir() => {
+        Err(error) if !is_absent(&error) && !path.is_dir() => {
             return Err(error);
         }
         _ => {}

@@ -8,6 +8,15 @@ use chrono::{DateTime, Utc};
 use super::Machine;
 use super::service::Failure;
 
+/// Most important first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Question {
+    Notice,
+    PlannedStop,
+    Rebalance,
+    Identity,
+}
+
 /// Each method asks once. The watcher repeats them, and calls to one method may overlap.
 #[async_trait]
 pub(super) trait Detector: Send + Sync {

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Signal;
 use super::detector::Notice;
-use super::watcher::Question;
+use super::detector::Question;
 
 #[derive(Default)]
 pub(super) struct Digest {

@@ -1,8 +1,8 @@
 //! Bounded HTTP requests to a metadata service.
 
-use std::error::Error;
 use std::time::Duration;
 
+use ebbtide_proto::net::root_cause;
 use reqwest::header::{ETAG, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect};
 use serde_json::Value;
@@ -36,11 +36,7 @@ impl From<reqwest::Error> for Failure {
             return Self::Silent;
         }
         // The outer errors only say that a request failed.
-        let mut cause: &dyn Error = &error;
-        while let Some(source) = cause.source() {
-            cause = source;
-        }
-        Self::Transport(cause.to_string())
+        Self::Transport(root_cause(&error).to_string())
     }
 }
 

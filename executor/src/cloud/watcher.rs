@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::detector::Question;
 use super::detector::{Detector, Notice};
 use super::digest::Digest;
 use super::service::Failure;
@@ -25,15 +26,6 @@ const SLOW: Duration = Duration::from_secs(2);
 const STRAGGLERS: Duration = Duration::from_millis(300);
 /// A reader that falls this far behind pauses the watch.
 const BACKLOG: usize = 256;
-
-/// Most important first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Question {
-    Notice,
-    PlannedStop,
-    Rebalance,
-    Identity,
-}
 
 impl Question {
     const ALL: [Self; 4] = [Self::Notice, Self::PlannedStop, Self::Rebalance, Self::Identity];

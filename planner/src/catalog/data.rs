@@ -20,8 +20,7 @@ use object_store::{ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 
 use super::Places;
-use super::places::Place;
-use crate::Settings;
+use ebbtide_engine::table::Place;
 
 /// An object store lists this many files in one answer.
 const PAGE: usize = 1000;
@@ -35,7 +34,7 @@ pub struct DataFolder {
 struct Root {
     place: Place,
     store: Arc<dyn ObjectStore>,
-    places: Places,
+    places: Arc<Places>,
     /// Whether one request may list all of it, which saves a round trip for each table.
     fits_a_page: AtomicBool,
 }
@@ -57,9 +56,13 @@ enum Entry {
 }
 
 impl DataFolder {
-    pub async fn open(settings: &Settings, files: Arc<Files>) -> Result<Arc<Self>> {
-        let root = match &settings.data {
-            Some(data) => Some(Root::open(data, Places::new(settings)?, &files).await?),
+    pub async fn open(
+        data: Option<&str>,
+        places: Arc<Places>,
+        files: Arc<Files>,
+    ) -> Result<Arc<Self>> {
+        let root = match data {
+            Some(data) => Some(Root::open(data, places, &files).await?),
             None => None,
         };
         let folder = Self { root, files, latest: Mutex::default() };
@@ -81,13 +84,15 @@ impl DataFolder {
 }
 
 impl Root {
-    async fn open(data: &str, places: Places, files: &Files) -> Result<Self> {
+    async fn open(data: &str, places: Arc<Places>, files: &Files) -> Result<Self> {
         if std::path::Path::new(data).is_file() {
             let message = format!("--data takes a folder of tables, and {data} is a file");
             return Err(refuse(Kind::Invalid, message));
         }
-        Files::locate(data)?;
         let place = Place::find(data)?;
+        if let Some(Err(cause)) = place.local().map(std::fs::metadata) {
+            return Err(refuse(Kind::Invalid, format!("cannot use {data}: {cause}")));
+        }
         let store = files.store(&place.store)?;
         listing::check_above(data, store.as_ref(), &place.path.clone().join("table")).await?;
         Ok(Self { fits_a_page: (place.store != LOCAL).into(), place, store, places })

@@ -8,12 +8,12 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use ebbtide_engine::error::refuse;
 use ebbtide_engine::table::listing::{self, Glob};
-use ebbtide_engine::table::{Declared, Files, Format, Options, Source};
+use ebbtide_engine::table::{Declared, Format, Options, Place, Source, may_hold_secret};
 use ebbtide_proto::query_error::Kind;
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::places::{Access, Place};
+use super::places::Access;
 use crate::Cluster;
 
 /// What `CREATE EXTERNAL TABLE` says.
@@ -87,7 +87,7 @@ fn in_format(files: Vec<ObjectMeta>, format: Option<Format>) -> Vec<ObjectMeta> 
 /// The folder and the glob within it. A local file whose name looks like a glob is just that file.
 fn split(cluster: &Cluster, location: &str) -> Result<(String, Glob)> {
     let whole = cluster.places.absolute(location);
-    if Files::may_hold_secret(&whole) || std::path::Path::new(&whole).exists() {
+    if may_hold_secret(&whole) || std::path::Path::new(&whole).exists() {
         return Ok((whole, Glob::default()));
     }
     // The working folder's own name is no glob.
@@ -131,24 +131,4 @@ impl External {
             options,
         })
     }
-}
-
-/// A statement as it may be kept and shown: cut off where a key may start.
-///
-/// It need not parse, so this goes by its words.
-pub fn without_secrets(sql: &str) -> String {
-    const KEY_NAMES: [&str; 6] = ["secret", "_key", ".key", "token", "password", "credential"];
-    let (mut start, mut last, mut in_options) = (0, String::new(), false);
-    for word in sql.split_inclusive(|it: char| it.is_whitespace() || "'\"(".contains(it)) {
-        let lower = word.trim_end().to_ascii_lowercase();
-        in_options |= lower == "options(" || (last == "options" && lower == "(");
-        if Files::may_hold_secret(word)
-            || in_options && KEY_NAMES.iter().any(|it| lower.contains(it))
-        {
-            return format!("{}...", &sql[..start]);
-        }
-        start += word.len();
-        last = if lower.is_empty() { last } else { lower };
-    }
-    sql.into()
 }

@@ -8,9 +8,10 @@ mod schema;
 mod scope;
 mod stored;
 mod system;
+pub mod view;
 
 pub use data::DataFolder;
 pub use places::{Access, Places};
-pub use scope::{SYSTEM, Scope, Sources};
+pub use scope::{CATALOG, SYSTEM, Scope, Sources, unnamed};
 pub use stored::Stored;
 pub use system::SystemTables;

@@ -1,10 +1,8 @@
 //! Which paths and URLs SQL may name: those within `--allow`, and to read, those within `--data`.
 
-use std::path::PathBuf;
-
 use datafusion::common::{DataFusionError, Result};
 use ebbtide_engine::error::refuse;
-use ebbtide_engine::table::{Files, LOCAL, display, real_path};
+use ebbtide_engine::table::{LOCAL, Place, display, may_hold_secret};
 use ebbtide_proto::query_error::Kind;
 use object_store::path::Path;
 
@@ -13,15 +11,7 @@ use crate::Settings;
 pub struct Places {
     data: Option<Place>,
     allowed: Vec<Place>,
-    warehouse: Place,
-}
-
-/// A file or folder, by the one name that has no link or `..` in it.
-#[derive(Clone)]
-pub struct Place {
-    /// For `Files::store`.
-    pub store: String,
-    pub path: Path,
+    pub warehouse: Place,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +35,7 @@ impl Places {
     pub fn resolve(&self, place: &str, access: Access) -> Result<Place> {
         match Place::find(place) {
             Ok(found) if self.permit(&found, access) => Ok(found),
-            Err(error) if Files::may_hold_secret(place) => Err(error),
+            Err(error) if may_hold_secret(place) => Err(error),
             _ => Err(denied(place, access)),
         }
     }
@@ -84,8 +74,7 @@ impl Places {
         }
         let here = std::env::current_dir().unwrap_or_default();
         let first = place.split('/').next().filter(|it| !["", ".", ".."].contains(it));
-        let data = self.data.as_ref().filter(|it| it.store == LOCAL);
-        let data = data.map(|it| PathBuf::from(display(LOCAL, &it.path)));
+        let data = self.data.as_ref().and_then(Place::local);
         let start = data.filter(|data| first.is_some_and(|first| data.join(first).exists()));
         start.unwrap_or(here).join(place).to_string_lossy().into()
     }
@@ -102,25 +91,4 @@ fn denied(place: &str, access: Access) -> DataFusionError {
             "{place} is outside the places that SQL may {places}, and apart from the warehouse"
         ),
     )
-}
-
-impl Place {
-    pub(super) fn find(place: &str) -> Result<Self> {
-        let mut local = PathBuf::from(place);
-        if place.contains("://") {
-            let (store, path) = Files::locate(place)?;
-            if store != LOCAL {
-                return Ok(Self { store, path });
-            }
-            local = display(LOCAL, path).into();
-        }
-        let invalid = |cause| refuse(Kind::Invalid, format!("cannot use {place}: {cause}"));
-        let real = real_path(&local).map_err(|cause| invalid(cause.to_string()))?;
-        let path = Path::from_absolute_path(real).map_err(|cause| invalid(cause.to_string()))?;
-        Ok(Self { store: LOCAL.into(), path })
-    }
-
-    fn holds(&self, other: &Self) -> bool {
-        self.store == other.store && other.path.prefix_matches(&self.path)
-    }
 }

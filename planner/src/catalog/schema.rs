@@ -11,8 +11,7 @@ use ebbtide_proto::query_error::Kind;
 use itertools::Itertools;
 
 use super::external::{self, External};
-use super::{DataFolder, Scope, Stored};
-use crate::sql::open_view;
+use super::{DataFolder, Scope, Stored, view};
 use crate::warehouse::{ExternalTable, Name, Object, PUBLIC};
 
 #[derive(Debug)]
@@ -45,7 +44,7 @@ impl Schema {
         Ok(Some(match &**object {
             Object::Table(stored) => Arc::new(Stored::new(scope, name, object, stored)?),
             Object::External(files) => external::open(cluster, table, &files.into()).await?,
-            Object::View(view) => Arc::new(open_view(scope, &name, view).await?),
+            Object::View(view) => Arc::new(view::open(scope, &name, view).await?),
         }))
     }
 }

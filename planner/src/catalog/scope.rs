@@ -9,15 +9,21 @@ use datafusion::catalog::{
 };
 use datafusion::common::Result;
 use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 
 use super::schema::Schema;
 use super::{DataFolder, SystemTables};
 use crate::Cluster;
 use crate::logins::User;
-use crate::sql::CATALOG;
 use crate::warehouse::{Catalog, Warehouse};
 
+pub const CATALOG: &str = "ebbtide";
 pub const SYSTEM: &str = "system";
+
+/// A name that finds no table, and costs no look at one.
+pub fn unnamed() -> ObjectName {
+    ObjectName::from(vec![Ident::new(SYSTEM), Ident::new("unnamed")])
+}
 
 /// Where tables come from.
 pub struct Sources {

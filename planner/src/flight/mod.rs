@@ -3,8 +3,6 @@
 mod actions;
 mod connection;
 mod gate;
-mod issued;
-mod listed;
 mod metadata;
 mod prepared;
 mod progress;
@@ -19,15 +17,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbtide_proto::net::Listener;
-use futures::TryStreamExt;
+use futures::StreamExt;
 
 use crate::Cluster;
+use crate::issued::Issued;
 use crate::session::Sessions;
 use crate::sql::Compiler;
 use connection::Connection;
 use gate::Gate;
-pub use issued::Issued;
-pub use listed::{Listed, Rows, guarded};
+use statements::Ticketed;
 
 /// How long a client that answers no ping keeps its queries.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(60);
@@ -38,7 +36,7 @@ struct Service {
     cluster: Arc<Cluster>,
     compiler: Arc<Compiler>,
     sessions: Sessions,
-    tickets: Arc<Issued<statements::Ticketed>>,
+    tickets: Arc<Issued<Ticketed>>,
     prepared: Issued<prepared::Prepared>,
     polled: Issued<progress::Polled>,
 }
@@ -49,7 +47,8 @@ pub async fn serve(
     compiler: Arc<Compiler>,
 ) -> std::io::Result<()> {
     let server = cluster.settings.trust.server(CLIENT_PATIENCE)?;
-    let incoming = cluster.departure.door(listener.incoming()?.map_ok(Connection::new));
+    let incoming =
+        cluster.departure.door(listener.incoming()?.map(Connection::new).map(std::io::Result::Ok));
     let idle = cluster.departure.idle();
     let service = Arc::new(Service {
         cluster,
@@ -74,6 +73,8 @@ impl Service {
             rounds.tick().await;
             self.sessions.expire();
             self.tickets.expire();
+            // A query that was cancelled from elsewhere would hold up a drain.
+            self.tickets.retain(|it| !matches!(it, Ticketed::Query(query) if query.has_ended()));
             self.prepared.expire();
             self.polled.expire();
         }

@@ -12,11 +12,11 @@ use ebbtide_proto::QueryError;
 use tonic::Status;
 use uuid::Uuid;
 
-use super::listed::list_failure;
 use super::metadata::described;
-use super::{Service, guarded, wire};
+use super::{Service, wire};
 use crate::logins::User;
 use crate::session::Session;
+use crate::tracked::{guarded, list_failure};
 
 pub const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 pub const MAX_BYTES: usize = 256 << 20;

@@ -14,10 +14,11 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
 use super::statements::{announced, finish};
-use super::{Listed, Service, wire};
+use super::{Service, wire};
 use crate::history::{Record, State};
 use crate::logins::User;
 use crate::session::Session;
+use crate::tracked::Tracked;
 
 /// How long a statement runs on after its client's last poll. ADBC polls at least every five
 /// seconds, and cancels by just stopping.
@@ -44,8 +45,8 @@ impl Service {
         let polled = if let Command::TicketStatementQuery(ticket) = &command {
             let handle = &ticket.statement_handle;
             self.polled.get(user, handle).ok_or_else(|| self.no_ticket(user, handle))?
-        } else if let Some(listed) = self.compile_command(session, &command).await? {
-            self.start(user, listed, descriptor)?
+        } else if let Some(tracked) = self.compile_command(session, &command).await? {
+            self.start(user, tracked, descriptor)?
         } else {
             return Ok(complete(super::metadata::info(command, descriptor)?));
         };
@@ -69,12 +70,12 @@ impl Service {
     fn start(
         &self,
         user: &User,
-        listed: Listed,
+        tracked: Tracked,
         descriptor: FlightDescriptor,
     ) -> Result<Polled, Status> {
-        let announced = announced(&listed, descriptor)?;
+        let announced = announced(&tracked, descriptor)?;
         let (info, owner, tickets) = (announced.clone(), user.clone(), self.tickets.clone());
-        let run = tokio::spawn(async move { finish(listed, info, &owner, &tickets).await });
+        let run = tokio::spawn(async move { finish(tracked, info, &owner, &tickets).await });
         let finished = AbortOnDropHandle::new(run)
             .map(|ended| ended.unwrap_or_else(|lost| Err(QueryError::new(Kind::Internal, lost))));
         let polled = Polled { announced, finished: finished.boxed().shared() };
@@ -92,20 +93,20 @@ impl Service {
     /// Cancels a query of the user's own, or for an administrator anyone's.
     pub(super) fn cancel(&self, user: &User, info: &FlightInfo) -> Result<CancelStatus, Status> {
         let handle = handle_of(info);
+        let state = self.record(user, &handle).map(|record| {
+            let id = record.borrow().id;
+            self.cluster.history.cancel(id, user);
+            record.borrow().state
+        });
+        // Its result, or its error, is still to be read.
+        if matches!(state, Some(State::Finished | State::Failed)) {
+            return Ok(CancelStatus::NotCancellable);
+        }
         let (ticket, polled) = (self.tickets.take(user, &handle), self.polled.take(user, &handle));
-        let Some(record) = self.record(user, &handle) else {
-            let unknown = || Status::not_found("the query is unknown, or is another user's");
-            let was_held = ticket.is_some() || polled.is_some();
-            return was_held.then_some(CancelStatus::Cancelled).ok_or_else(unknown);
-        };
-        let id = record.borrow().id;
-        self.cluster.history.cancel(id, user);
-        let state = record.borrow().state;
-        Ok(match state {
-            State::Cancelled => CancelStatus::Cancelled,
-            State::Queued | State::Running => CancelStatus::Cancelling,
-            State::Finished | State::Failed => CancelStatus::NotCancellable,
-        })
+        match state.is_some() || ticket.is_some() || polled.is_some() {
+            true => Ok(CancelStatus::Cancelled),
+            false => Err(Status::not_found("the query is unknown, or is another user's")),
+        }
     }
 
     /// Reports on a query, in JSON, at each change until it ends.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use prost::{Message, Oneof};
 
+use crate::catalog::CATALOG;
 use crate::session::{Session, Setting};
-use crate::sql::{CATALOG, Compiler};
+use crate::sql::Compiler;
+use crate::warehouse::PUBLIC;
 
-const DEFAULT_SCHEMA: &str = "public";
 const INVALID_NAME: i32 = 1;
 const INVALID_VALUE: i32 = 2;
 const CLOSED: i32 = 1;
@@ -87,7 +88,7 @@ pub async fn set(compiler: &Compiler, session: &Session, request: Options) -> Re
 pub fn get(session: &Session) -> Options {
     let settings = session.settings();
     // What has been set comes later, and so replaces these.
-    let all = [("catalog", CATALOG), ("schema", DEFAULT_SCHEMA)].into_iter().chain(settings.iter());
+    let all = [("catalog", CATALOG), ("schema", PUBLIC)].into_iter().chain(settings.iter());
     let option = |text: &str| OptionValue { value: Some(Value::Text(text.into())) };
     Options { options: all.map(|(name, text)| (name.into(), option(text))).collect() }
 }

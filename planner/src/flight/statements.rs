@@ -8,16 +8,18 @@ use arrow_flight::sql::Command;
 use arrow_flight::{FlightData, FlightDescriptor, FlightInfo};
 use ebbtide_engine::error::query_error;
 use ebbtide_proto::QueryError;
+use ebbtide_proto::query_error::Kind;
 use futures::{FutureExt, StreamExt};
 use tonic::Status;
 
-use super::listed::cancelled;
 use super::metadata::described;
-use super::{Issued, Listed, Rows, Service, wire};
+use super::{Service, wire};
 use crate::history::State;
+use crate::issued::Issued;
 use crate::logins::User;
 use crate::session::Session;
 use crate::sql::parameter_values;
+use crate::tracked::{Outcome, Tracked};
 
 pub const LIFETIME: Duration = Duration::from_secs(300);
 pub const MAX_BYTES: usize = 256 << 20;
@@ -29,8 +31,8 @@ const RESULT_BYTES: usize = 16 << 10;
 /// What a ticket stands for.
 pub enum Ticketed {
     /// A pinned query, which runs when its ticket is used.
-    Query(Box<Listed>),
-    Result(Rows),
+    Query(Box<Tracked>),
+    Result(Outcome),
 }
 
 impl Service {
@@ -40,7 +42,7 @@ impl Service {
         session: &Session,
         sql: &str,
         parameters: Vec<RecordBatch>,
-    ) -> Result<Listed, QueryError> {
+    ) -> Result<Tracked, QueryError> {
         let compiling = async {
             let is_many = parameters.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
             if is_many && self.compiler.prepare(session, sql).await?.is_update {
@@ -49,7 +51,7 @@ impl Service {
             let values = parameter_values(&parameters).map_err(|error| query_error(&error))?;
             self.compiler.compile(session, sql, values).await
         };
-        Listed::open(&self.cluster, session, sql, compiling).await
+        Tracked::open(&self.cluster, session, sql, compiling).await
     }
 
     /// Compiles the statement that a command holds or names. Other commands give nothing.
@@ -57,7 +59,7 @@ impl Service {
         &self,
         session: &Session,
         command: &Command,
-    ) -> Result<Option<Listed>, Status> {
+    ) -> Result<Option<Tracked>, Status> {
         let Some(bound) = self.statement_of(session, command)? else { return Ok(None) };
         Ok(Some(self.compile(session, &bound.sql, bound.parameters).await?))
     }
@@ -68,15 +70,15 @@ impl Service {
         descriptor: FlightDescriptor,
     ) -> Result<FlightInfo, Status> {
         let command = wire::command(&descriptor.cmd)?;
-        let Some(listed) = self.compile_command(session, &command).await? else {
+        let Some(tracked) = self.compile_command(session, &command).await? else {
             return super::metadata::info(command, descriptor);
         };
-        let info = announced(&listed, descriptor)?;
+        let info = announced(&tracked, descriptor)?;
         // Some clients send an update as a query, and never use its ticket.
-        if listed.statement().is_update() {
-            return Ok(finish(listed, info, &session.user, &self.tickets).await?);
+        if tracked.statement().is_update() {
+            return Ok(finish(tracked, info, &session.user, &self.tickets).await?);
         }
-        let (bytes, query) = (listed.statement().bytes(), Ticketed::Query(Box::new(listed)));
+        let (bytes, query) = (tracked.statement().bytes(), Ticketed::Query(Box::new(tracked)));
         self.tickets.put(&session.user, &info.app_metadata, query, bytes);
         Ok(with_ticket(info))
     }
@@ -99,11 +101,11 @@ impl Service {
         handle: &[u8],
     ) -> Result<wire::Stream<FlightData>, Status> {
         let rows = match self.tickets.take(user, handle) {
-            Some(Ticketed::Query(listed)) => listed.run().await?,
+            Some(Ticketed::Query(tracked)) => tracked.run().await?,
             Some(Ticketed::Result(rows)) => rows,
             None => return Err(self.no_ticket(user, handle)),
         };
-        let Rows { schema, batches, visit, .. } = rows;
+        let Outcome { schema, batches, visit, .. } = rows;
         let messages = wire::rows(&described(&schema), batches).inspect(move |_| {
             let _until_the_last_message = &visit;
         });
@@ -112,27 +114,30 @@ impl Service {
 
     pub(super) fn no_ticket(&self, user: &User, handle: &[u8]) -> Status {
         match self.record(user, handle).map(|record| record.borrow().state) {
-            Some(State::Cancelled) => cancelled().into(),
+            Some(State::Cancelled) => {
+                let why = "the query was cancelled, or its ticket or its poll expired";
+                QueryError::new(Kind::Cancelled, why).into()
+            }
             _ => Status::not_found("the ticket has been used, has expired, or is another user's"),
         }
     }
 }
 
 /// Describes a statement's result. The metadata is its id, which is also its ticket's handle.
-pub fn announced(listed: &Listed, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
-    let info = wire::info(&described(&listed.statement().schema), descriptor)?;
-    Ok(info.with_app_metadata(listed.id().to_string()))
+pub fn announced(tracked: &Tracked, descriptor: FlightDescriptor) -> Result<FlightInfo, Status> {
+    let info = wire::info(&described(&tracked.statement().schema), descriptor)?;
+    Ok(info.with_app_metadata(tracked.id().to_string()))
 }
 
 /// Runs a statement, and adds the endpoint at which its result waits.
 pub async fn finish(
-    listed: Listed,
+    tracked: Tracked,
     info: FlightInfo,
     user: &User,
     tickets: &Issued<Ticketed>,
 ) -> Result<FlightInfo, QueryError> {
-    let is_update = listed.statement().is_update();
-    let mut rows = listed.run().await?;
+    let is_update = tracked.statement().is_update();
+    let mut rows = tracked.run().await?;
     if is_update {
         // Its result may never be read, and must not hold up a drain for long.
         let visit = rows.visit.take();

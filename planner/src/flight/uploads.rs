@@ -24,8 +24,9 @@ use tonic::{Status, Streaming};
 
 use super::metadata::undescribed;
 use super::prepared::Prepared;
-use super::{Listed, Service, wire};
+use super::{Service, wire};
 use crate::session::Session;
+use crate::tracked::Tracked;
 
 /// How long an upload may pause.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -91,14 +92,14 @@ impl Service {
             let (schema, batches) = upload.table().await?;
             self.compiler.ingest(session, command, schema, batches).await
         };
-        changed(Listed::open(&self.cluster, session, &title, compiling).await?).await
+        changed(Tracked::open(&self.cluster, session, &title, compiling).await?).await
     }
 }
 
 /// Runs a statement for its count. Some clients send a query so, when they do not want its rows.
-async fn changed(listed: Listed) -> Result<i64, QueryError> {
-    let is_update = listed.statement().is_update();
-    let rows = listed.run().await?;
+async fn changed(tracked: Tracked) -> Result<i64, QueryError> {
+    let is_update = tracked.statement().is_update();
+    let rows = tracked.run().await?;
     // Never -1, at which JDBC would run the statement again.
     Ok(if is_update { rows.count as i64 } else { 0 })
 }

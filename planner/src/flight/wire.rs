@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use crate::sql::Batches;
+use crate::answer::Batches;
 
 /// How long a result waits for a client that has stopped reading it.
 const RESULT_LIFETIME: Duration = Duration::from_secs(3600);

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 use ebbtide_proto::event::Kind;
 use ebbtide_proto::{Event, ExecutorId, QueryError, QueryId, Totals, query_error};
 
-use crate::catalog::external::without_secrets;
+use super::secrets::before_secret;
 
 /// How much of a query's text, or of its error, is remembered.
 const TEXT_BYTES: usize = 8 << 10;
+const WITHHELD: &str = "only the client was told why, since the statement may hold a key";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -40,6 +41,8 @@ impl State {
 pub struct Record {
     pub id: QueryId,
     pub sql: Arc<str>,
+    /// Whether its text may hold a key, which its error could quote.
+    has_secret: bool,
     pub user: Arc<str>,
     pub state: State,
     pub coordinator: Option<ExecutorId>,
@@ -63,6 +66,7 @@ impl Record {
         Self {
             id,
             sql: remembered(sql),
+            has_secret: before_secret(sql).is_some(),
             user,
             state: State::Queued,
             coordinator: None,
@@ -98,7 +102,8 @@ impl Record {
                 self.state = State::Cancelled
             }
             Err(error) => {
-                (self.state, self.error) = (State::Failed, Some(remembered(&error.message)))
+                let message = if self.has_secret { WITHHELD } else { &error.message };
+                (self.state, self.error) = (State::Failed, Some(remembered(message)))
             }
         }
     }
@@ -117,9 +122,11 @@ impl Record {
     }
 }
 
-/// An error may quote its statement, so keys are left out of both.
 fn remembered(text: &str) -> Arc<str> {
-    clip(&without_secrets(text), TEXT_BYTES).into()
+    match before_secret(text) {
+        Some(start) => format!("{}...", clip(start, TEXT_BYTES)).into(),
+        None => clip(text, TEXT_BYTES).into(),
+    }
 }
 
 /// At most the first `bytes` of a text.

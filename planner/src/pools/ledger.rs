@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
 /// How many days the rates cover.
-pub const DAYS: usize = 30;
+const DAYS: usize = 30;
 /// A death is listed by the scheduler for an hour, and then by a planner that heard it for another.
 /// The third hour allows for planners' clocks.
 const NOTED_WITHIN: u64 = HOUR;

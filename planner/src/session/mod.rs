@@ -1,7 +1,6 @@
 //! What one client has set, which no other client sees.
 
 mod options;
-mod statements;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +9,9 @@ use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
 use uuid::Uuid;
 
-use crate::flight::Issued;
+use crate::issued::Issued;
 use crate::logins::User;
 pub use options::{Setting, Settings};
-pub use statements::normalize;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const BYTES_FOR_EACH_USER: usize = 16 << 20;

@@ -1,17 +1,15 @@
 //! Sorts a statement into a query, a setting, a definition or a write.
 
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::Statement as Sql;
-use ebbtide_engine::error::refuse;
-use ebbtide_proto::query_error::Kind;
 
 use super::context::Context;
 use super::update::Target;
 use crate::catalog::SYSTEM;
+use crate::syntax::boxed;
 use crate::warehouse::Definition;
 
 pub enum Command {
@@ -55,32 +53,6 @@ impl Context {
             query => self.query(query).map(Command::Query),
         }
     }
-}
-
-pub fn boxed(sql: Sql) -> Statement {
-    Statement::Statement(Box::new(sql))
-}
-
-/// Refuses a plan that would change anything, anywhere in it.
-pub fn only_reading(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let is_explained = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
-    plan.apply_with_subqueries(|node| match node {
-        LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) if is_explained => {
-            Err(refuse(Kind::Unsupported, "EXPLAIN takes a query: explain the write's query alone"))
-        }
-        LogicalPlan::Ddl(ddl) => Err(unsupported(ddl.name())),
-        LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => Err(unsupported("a write within a query")),
-        LogicalPlan::Statement(_) => Err(refuse(
-            Kind::Unsupported,
-            "Ebbtide has no transactions, and no PREPARE in SQL: each statement commits by itself",
-        )),
-        _ => Ok(TreeNodeRecursion::Continue),
-    })?;
-    Ok(plan)
-}
-
-pub fn unsupported(what: impl std::fmt::Display) -> DataFusionError {
-    refuse(Kind::Unsupported, format!("{what} is not supported"))
 }
 
 /// Whether its first words say that it changes a table, the catalog or a file.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::catalog::SchemaProvider;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, ScalarValue, TableReference};
 use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::LogicalPlan;
@@ -12,11 +14,11 @@ use ebbtide_engine::error::refuse;
 use ebbtide_engine::pin::Pinned;
 use ebbtide_proto::query_error::Kind;
 
-use super::command::only_reading;
-use super::query::refuse_information_schema;
-use super::{CATALOG, parameters};
-use crate::catalog::{SYSTEM, Scope};
+use super::parameters;
+use super::types::client_schema;
+use crate::catalog::{CATALOG, SYSTEM, Scope};
 use crate::session::Session;
+use crate::syntax::{only_reading, unsupported};
 use crate::warehouse::{Name, PUBLIC};
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -56,8 +58,19 @@ impl Context {
     }
 
     pub async fn pin(&self, plan: &LogicalPlan) -> Result<Pinned> {
-        refuse_information_schema(plan)?;
-        Pinned::new(&self.state, self.state.optimize(plan)?).await
+        self.pin_optimized(self.state.optimize(plan)?).await
+    }
+
+    pub async fn pin_optimized(&self, plan: LogicalPlan) -> Result<Pinned> {
+        refuse_information_schema(&plan)?;
+        Pinned::new(&self.state, plan).await
+    }
+
+    /// Types are only final once they are coerced, which may need the parameters' values.
+    pub fn result_schema(&self, plan: &LogicalPlan) -> SchemaRef {
+        let (analyzer, options) = (self.state.analyzer(), self.state.config_options());
+        let analyzed = analyzer.execute_and_check(plan.clone(), options, |_, _| {});
+        client_schema(analyzed.as_ref().unwrap_or(plan))
     }
 
     pub fn default_schema(&self) -> &str {
@@ -112,4 +125,15 @@ pub fn require_writer(session: &Session) -> Result<()> {
         true => Ok(()),
         false => Err(refuse(Kind::Denied, format!("the login {} is read-only", session.user.name))),
     }
+}
+
+/// These tables are filled only as they are read, so they cannot be sent to an executor.
+fn refuse_information_schema(plan: &LogicalPlan) -> Result<()> {
+    let check = |node: &LogicalPlan| match node {
+        LogicalPlan::TableScan(scan) if scan.table_name.schema() == Some("information_schema") => {
+            Err(unsupported("information_schema in a write, or together with other tables,"))
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply_with_subqueries(check).map(drop)
 }

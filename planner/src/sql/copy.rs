@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::{Column, Result, internal_err};
+use datafusion::common::{Column, Result, TableReference, internal_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{CopyToStatement, Statement};
 use ebbtide_engine::error::refuse;
@@ -14,13 +14,10 @@ use itertools::Itertools;
 
 use super::command::Command;
 use super::context::Context;
-use super::table::plain_schema;
+use super::types::plain_schema;
 use super::update::Target;
 use crate::catalog::Access;
 use crate::warehouse::Destination;
-
-const COMPRESSIONS: [(&str, &str); 4] =
-    [(".gz", "gzip"), (".bz2", "bzip2"), (".xz", "xz"), (".zst", "zstd")];
 
 impl Context {
     pub async fn copy(&self, mut copy: CopyToStatement) -> Result<Command> {
@@ -29,20 +26,23 @@ impl Context {
         let open = |path: &str| Folder::open(&place.store, path, &cluster.fetcher.files);
         let (parent, name) =
             place.path.as_ref().rsplit_once('/').unwrap_or(("", place.path.as_ref()));
-        // DataFusion knows fewer names of formats, and needs one only to plan.
-        let mut encoding = encoding(copy.stored_as.replace("PARQUET".into()).as_deref(), name)?;
+        let on_disk = place.local().map(|path| path.is_dir());
+        // DataFusion would take these for the columns' exact names, quotes and all.
+        let partition_names = std::mem::take(&mut copy.partitioned_by);
+        let one_file = name.contains('.')
+            && !copy.target.ends_with('/')
+            && partition_names.is_empty()
+            && on_disk != Some(true);
+        // It also knows fewer names of formats, and needs one only to plan.
+        let stored_as = copy.stored_as.replace("PARQUET".into());
+        let mut encoding = encoding(stored_as.as_deref(), name, one_file)?;
         let LogicalPlan::Copy(copy) = self.state.statement_to_plan(Statement::CopyTo(copy)).await?
         else {
             return internal_err!("COPY was planned as something else");
         };
         let overwrite = apply_options(&copy.options, &mut encoding)?;
 
-        let (folder, name) = (open(place.path.as_ref())?, name.to_owned());
-        let on_disk = folder.local().map(|path| path.is_dir());
-        let one_file = name.contains('.')
-            && !copy.output_url.ends_with('/')
-            && copy.partition_by.is_empty()
-            && on_disk != Some(true);
+        let (folder, name) = (Folder::at(&place, &cluster.fetcher.files)?, name.to_owned());
         let destination = match on_disk {
             _ if one_file => Destination::File { folder: open(parent)?, name, overwrite },
             Some(false) => Destination::NewFolder { parent: open(parent)?, name },
@@ -51,8 +51,13 @@ impl Context {
 
         let query = self.query(Arc::unwrap_or_clone(copy.input))?;
         let schema = plain_schema(&self.result_schema(&query));
-        let partitioned_by = copy.partition_by.iter().unique().map(|name| schema.index_of(name));
-        let partitioned_by: Vec<_> = partitioned_by.try_collect()?;
+        let position = |name: &String| {
+            schema
+                .index_of(name)
+                .or_else(|_| schema.index_of(TableReference::parse_str(name).table()))
+        };
+        let partitioned_by: Vec<_> = partition_names.iter().map(position).try_collect()?;
+        let partitioned_by = partitioned_by.into_iter().unique().collect_vec();
         let query = sorted(query, &partitioned_by)?;
         let shape = Shape { schema, encoding, partitioned_by, one_file };
         shape.check()?;
@@ -75,13 +80,12 @@ fn sorted(query: LogicalPlan, partitioned_by: &[usize]) -> Result<LogicalPlan> {
     LogicalPlanBuilder::from(query).sort(keys)?.build()
 }
 
-/// What `STORED AS` says, or else the name's extensions. A name with none is a folder of Parquet.
-fn encoding(stored_as: Option<&str>, name: &str) -> Result<Encoding> {
+/// What `STORED AS` says, or else the name's extensions. A folder that tells nothing has Parquet.
+fn encoding(stored_as: Option<&str>, name: &str, one_file: bool) -> Result<Encoding> {
     let name = name.to_lowercase();
-    let compressed =
-        COMPRESSIONS.iter().find_map(|(end, how)| Some((name.strip_suffix(end)?, *how)));
-    let (stem, compression) = compressed.unzip();
-    let extension = stem.unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension);
+    let (stem, compression) = table::without_compression(&name);
+    let extension = stem.rsplit_once('.').map(|(_, extension)| extension);
+    let extension = extension.filter(|it| one_file || table::Format::named(it).is_some());
     let named = stored_as.or(extension).unwrap_or("parquet").to_lowercase();
     let format = match table::Format::named(&named) {
         Some(table::Format::Parquet) => Format::Parquet,
@@ -94,8 +98,12 @@ fn encoding(stored_as: Option<&str>, name: &str) -> Result<Encoding> {
             return Err(refuse(Kind::Invalid, message));
         }
     };
-    let delimiter = [Some(named.as_str()), extension].contains(&Some("tsv")).then_some('\t'.into());
-    let compression = compression.map(String::from);
+    let delimiter = [Some(named.as_str()), extension].into_iter().find_map(|name| match name? {
+        "tsv" | "tab" => Some('\t'.into()),
+        "psv" => Some('|'.into()),
+        _ => None,
+    });
+    let compression = (!compression.is_empty()).then(|| compression.into());
     Ok(Encoding { format: format.into(), compression, delimiter, ..Encoding::default() })
 }
 

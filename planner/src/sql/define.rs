@@ -5,17 +5,15 @@ use std::sync::Arc;
 use datafusion::common::{Result, TableReference, internal_err};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{CreateExternalTable, Statement};
-use datafusion::sql::sqlparser::ast::{
-    Ident, ObjectName, ObjectType, SchemaName, Statement as Sql,
-};
+use datafusion::sql::sqlparser::ast::{ObjectName, ObjectType, SchemaName, Statement as Sql};
 use ebbtide_engine::error::refuse;
 use ebbtide_proto::query_error::Kind;
 
-use super::CATALOG;
-use super::command::{Command, unsupported};
+use super::command::Command;
 use super::context::{Context, check_schema};
 use super::table::check_constraints;
-use crate::catalog::{SYSTEM, external};
+use crate::catalog::{CATALOG, external, unnamed};
+use crate::syntax::unsupported;
 use crate::warehouse::{
     Columns, Definition, Dependents, ExternalTable, IfExists, Name, Object, PUBLIC,
 };
@@ -115,11 +113,6 @@ impl Context {
         let object = Arc::new(Object::External(table));
         Ok(Command::Define(Definition::Create { name, object, if_exists }))
     }
-}
-
-/// A name that finds no table, and costs no look at one.
-pub fn unnamed() -> ObjectName {
-    ObjectName::from(vec![Ident::new(SYSTEM), Ident::new("unnamed")])
 }
 
 fn schema(reference: TableReference) -> Result<String> {

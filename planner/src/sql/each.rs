@@ -13,11 +13,12 @@ use ebbtide_proto::query_error::Kind;
 use futures::{StreamExt, stream};
 
 use super::command::Command;
-use super::statement::plain;
+use super::types::plain;
 use super::update::{Rows, Target, Update};
 use super::upload::Upload;
-use super::{Compiler, Statement, parameters, parse};
+use super::{Compiler, Statement, parameters};
 use crate::session::Session;
+use crate::syntax::parse;
 use crate::warehouse::{Landing, Mode};
 
 /// For a statement that has to be planned once for each row.
@@ -46,7 +47,7 @@ impl Compiler {
                 Some(upload) => Rows::Upload(upload),
                 None => Rows::Query(context.pin(&as_union(query, &batches)?).await?),
             };
-            Ok(Update::Write(rows, target).statement(context))
+            Ok(Statement::update(Update::Write(rows, target), context))
         };
         compile.await.map_err(|error| parse::explain(&error, sql))
     }

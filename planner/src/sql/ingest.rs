@@ -1,6 +1,6 @@
 //! Bulk ingest: a client's rows go to a table, with their columns matched by their exact names.
 
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, Result, ScalarValue, TableReference};
@@ -9,14 +9,15 @@ use ebbtide_engine::error::{query_error, refuse};
 use ebbtide_proto::QueryError;
 use ebbtide_proto::query_error::Kind;
 
-use super::command::unsupported;
 use super::context::{Context, require_writer};
-use super::table::{columns, plain_schema};
+use super::table::columns;
+use super::types::plain_schema;
 use super::update::{Rows, Target, Update};
 use super::upload::{Incoming, Upload};
-use super::{CATALOG, Compiler, Statement};
-use crate::catalog::{Scope, Stored};
+use super::{Compiler, Statement};
+use crate::catalog::{CATALOG, Scope, Stored};
 use crate::session::Session;
+use crate::syntax::unsupported;
 use crate::warehouse::{IfExists, Landing, Mode, Name, Table};
 
 impl Compiler {
@@ -35,7 +36,7 @@ impl Compiler {
             let schema = plain_schema(&schema);
             let (landing, steps) = context.landing(command, &schema)?;
             let rows = Rows::Upload(Upload { schema, batches, steps });
-            Ok(Update::Write(rows, Target::Table(landing)).statement(context))
+            Ok(Statement::update(Update::Write(rows, Target::Table(landing)), context))
         };
         ingest.await.map_err(|error| query_error(&error))
     }
@@ -89,11 +90,8 @@ impl Context {
 /// Each of the table's columns: the one of that name that is sent, or else its default.
 fn fit(sent: &SchemaRef, table: &Stored, name: &Name) -> Result<Vec<Expr>> {
     let (columns, sent) = (table.schema(), DFSchema::try_from(sent.clone())?);
-    if let Some(extra) = sent.fields().iter().find(|it| columns.index_of(it.name()).is_err()) {
-        return Err(refuse(
-            Kind::Invalid,
-            format!("table {name} has no column {:?}", extra.name()),
-        ));
+    if let Some(extra) = surplus(sent.fields(), columns.fields()) {
+        return Err(refuse(Kind::Invalid, format!("table {name} has no column {extra:?}")));
     }
     let fit = |field: &FieldRef| {
         let (column, wanted) = (field.name(), field.data_type());
@@ -110,4 +108,27 @@ fn fit(sent: &SchemaRef, table: &Stored, name: &Name) -> Result<Vec<Expr>> {
         Ok(cast(value, wanted.clone()).alias(column))
     };
     columns.fields().iter().map(fit).collect()
+}
+
+/// A column or a struct's field that is sent and has no place. A cast would drop the latter.
+fn surplus(sent: &Fields, stored: &Fields) -> Option<String> {
+    sent.iter().find_map(|field| match stored.find(field.name()) {
+        Some((_, place)) => {
+            let within = surplus(members(field.data_type())?, members(place.data_type())?)?;
+            Some(format!("{}.{within}", field.name()))
+        }
+        None => Some(field.name().clone()),
+    })
+}
+
+/// The fields of the struct that a type is, or has as its items or its values.
+fn members(kind: &DataType) -> Option<&Fields> {
+    match kind {
+        DataType::Struct(fields) => Some(fields),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            members(item.data_type())
+        }
+        DataType::Map(entries, _) => members(members(entries.data_type())?.last()?.data_type()),
+        _ => None,
+    }
 }

@@ -15,10 +15,11 @@ use ebbtide_engine::error::refuse;
 use ebbtide_proto::query_error::Kind;
 use itertools::Itertools;
 
-use super::command::{Command, boxed, unsupported};
+use super::command::Command;
 use super::context::Context;
 use super::table::version_read;
 use super::update::Target;
+use crate::syntax::{boxed, unsupported};
 use crate::warehouse::{Definition, Landing, Mode};
 
 impl Context {

@@ -4,15 +4,16 @@ mod command;
 mod context;
 mod copy;
 mod define;
-mod depth;
 mod each;
 mod ingest;
 mod insert;
+mod local;
 mod parameters;
-mod parse;
 mod query;
+mod set;
 mod statement;
 mod table;
+mod types;
 mod update;
 mod upload;
 mod view;
@@ -27,17 +28,16 @@ use ebbtide_engine::session;
 use ebbtide_proto::QueryError;
 
 use crate::Cluster;
-use crate::catalog::{DataFolder, Scope, Sources};
+use crate::catalog::{CATALOG, DataFolder, Scope, Sources};
 use crate::session::Session;
+use crate::syntax::parse;
 use crate::warehouse::{PUBLIC, Warehouse};
 use command::Command;
 use context::Context;
 pub use parameters::values as parameter_values;
-pub use statement::{Batches, Statement, plain};
+pub use statement::Statement;
+pub use types::plain;
 use update::{Rows, Update};
-pub use view::open as open_view;
-
-pub const CATALOG: &str = "ebbtide";
 
 pub struct Compiler {
     /// Its `state` plans for the cluster.
@@ -56,7 +56,7 @@ pub struct Signature {
 impl Compiler {
     pub async fn new(cluster: Arc<Cluster>, data: Arc<DataFolder>) -> Result<Self> {
         let (settings, files) = (&cluster.settings, cluster.fetcher.files.clone());
-        let warehouse = Warehouse::open(&settings.warehouse, files, settings.lease).await?;
+        let warehouse = Warehouse::open(&cluster.places.warehouse, files, settings.lease).await?;
         let config = session::config()
             .with_information_schema(true)
             .with_create_default_catalog_and_schema(false)
@@ -85,7 +85,7 @@ impl Compiler {
             let (context, command) = self.plan(session, sql, None).await?;
             let (result, plan) = match &command {
                 Command::Query(plan) => (context.result_schema(plan), Some(plan)),
-                Command::Write(plan, _) => (statement::count_schema(), Some(plan)),
+                Command::Write(plan, _) => (types::count_schema(), Some(plan)),
                 Command::Set(..) | Command::Define(_) => (Schema::empty().into(), None),
             };
             let parameters = plan.map_or(Ok(Schema::empty()), parameters::schema)?;
@@ -107,12 +107,14 @@ impl Compiler {
                 Command::Query(plan) => self.query(session, context, plan).await,
                 Command::Write(plan, target) => {
                     let pinned = context.pin(&plan).await?;
-                    Ok(Update::Write(Rows::Query(pinned), target).statement(context))
+                    Ok(Statement::update(Update::Write(Rows::Query(pinned), target), context))
                 }
-                Command::Define(definition) => Ok(Update::Define(definition).statement(context)),
+                Command::Define(definition) => {
+                    Ok(Statement::update(Update::Define(definition), context))
+                }
                 Command::Set(name, value) => {
                     self.set(session, &name, value.as_deref()).await?;
-                    Ok(Update::Done.statement(context))
+                    Ok(Statement::update(Update::Done, context))
                 }
             }
         };
@@ -126,7 +128,7 @@ impl Compiler {
         values: Option<Vec<ScalarValue>>,
     ) -> Result<(Context, Command)> {
         let mut statement = parse::statement(sql)?;
-        crate::session::normalize(&mut statement);
+        set::normalize(&mut statement);
         // Before any name is looked up, so that the refusal is the same whatever the name.
         if command::writes(&statement) {
             context::require_writer(session)?;

@@ -29,7 +29,7 @@ pub fn schema(plan: &LogicalPlan) -> Result<Schema> {
     let field = |(data_type, number): (Option<DataType>, usize)| {
         Field::new(
             format!("${number}"),
-            super::statement::plain(&data_type.unwrap_or(DataType::Utf8)),
+            super::types::plain(&data_type.unwrap_or(DataType::Utf8)),
             true,
         )
     };

@@ -3,21 +3,22 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
-use datafusion::common::DataFusionError;
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, collect};
-use ebbtide_engine::error::query_error;
-use ebbtide_engine::exchange::with_schema;
+use datafusion::physical_plan::ExecutionPlan;
+use ebbtide_engine::error::{carry, query_error};
+use ebbtide_engine::exchange::cast_batch;
 use ebbtide_engine::staging;
-use ebbtide_proto::{QueryError, QueryId, Slice, StageReport};
+use ebbtide_proto::{QueryError, QueryId, StageReport};
 
 use super::context::Context;
+use super::local;
+use super::types::count_schema;
 use super::update::Update;
 use crate::Cluster;
+use crate::answer::{Answer, Batches};
 use crate::warehouse::Catalog;
 
 pub struct Statement {
@@ -36,11 +37,18 @@ pub(super) enum Work {
     Update(Box<Update>, Box<Context>),
 }
 
-pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, QueryError>> + Send>;
-
 impl Statement {
     pub(super) fn new(schema: SchemaRef, work: Work, snapshot: Arc<Catalog>) -> Self {
         Self { schema, work, snapshot }
+    }
+
+    pub(super) fn update(update: Update, context: Context) -> Self {
+        let schema = match update {
+            Update::Write(..) => count_schema(),
+            Update::Done | Update::Define(_) => Schema::empty().into(),
+        };
+        let snapshot = context.scope.snapshot.clone();
+        Self::new(schema, Work::Update(update.into(), context.into()), snapshot)
     }
 
     /// Whether it changes something, and so must run whether or not its rows are read. `run` then
@@ -68,84 +76,46 @@ impl Statement {
     /// Returns once the whole result is in the planner, with its number of rows.
     pub async fn run(self, id: QueryId, cluster: &Cluster) -> Result<(Batches, u64), QueryError> {
         let Self { schema, work, snapshot: _held } = self;
-        let failed = |error: arrow::error::ArrowError| query_error(&DataFusionError::from(error));
-        let held = |batches: Vec<RecordBatch>| {
-            let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-            (Box::new(batches.into_iter().map(Ok)) as Batches, rows)
+        let (batches, rows) =
+            work.run(id, cluster, &schema).await.map_err(|it| query_error(&it))?;
+        let for_client = move |batch: Result<RecordBatch, QueryError>| {
+            cast_batch(&batch?, &schema).map_err(|error| query_error(&error.into()))
         };
-        let (batches, rows) = match work {
-            Work::Query(plan) => {
-                let answer = cluster.run(id, plan, true).await?;
-                let batches = Arc::new(answer.output).read(&Slice::WHOLE);
-                (Box::new(batches.map(move |it| Ok(it.map_err(failed)?.1))) as Batches, answer.rows)
-            }
-            Work::Explain(plan) => {
-                held(vec![stages(staging::explain(plan)?, &schema).map_err(failed)?])
-            }
-            Work::Analyze(plan) => held(vec![
-                stages(cluster.run(id, plan, false).await?.report, &schema).map_err(failed)?,
-            ]),
-            Work::Local(plan, context) => {
-                held(collect(plan, context).await.map_err(|error| query_error(&error))?)
-            }
-            Work::Update(update, context) => {
-                let rows = update.run(id, &context).await.map_err(|error| query_error(&error))?;
-                let count = Arc::new(Int64Array::from(vec![rows as i64]));
-                let count = (!schema.fields().is_empty())
-                    .then(|| RecordBatch::try_new(schema.clone(), vec![count]).map_err(failed));
-                (Box::new(count.into_iter()) as Batches, rows)
-            }
-        };
-        let for_client = move |batch: RecordBatch| {
-            let options = CastOptions { safe: false, ..CastOptions::default() };
-            let columns = batch.columns().iter().zip(schema.fields());
-            let columns = columns
-                .map(|(column, field)| cast_with_options(column, field.data_type(), &options));
-            with_schema(&schema, columns.collect::<Result<_, _>>()?, batch.num_rows())
-        };
-        Ok((Box::new(batches.map(move |batch| for_client(batch?).map_err(failed))), rows))
+        Ok((Box::new(batches.map(for_client)), rows))
     }
 }
 
-fn stages(
-    report: Vec<StageReport>,
-    schema: &SchemaRef,
-) -> Result<RecordBatch, arrow::error::ArrowError> {
+impl Work {
+    async fn run(
+        self,
+        id: QueryId,
+        cluster: &Cluster,
+        schema: &SchemaRef,
+    ) -> Result<(Batches, u64)> {
+        let answer = match self {
+            Self::Query(plan) => cluster.run(id, plan, true).await.map_err(carry)?,
+            Self::Local(plan, context) => local::run(plan, context, Answer::empty(cluster)).await?,
+            Self::Explain(plan) => return stages(&staging::explain(plan).map_err(carry)?, schema),
+            Self::Analyze(plan) => {
+                return stages(&cluster.run(id, plan, false).await.map_err(carry)?.report, schema);
+            }
+            Self::Update(update, context) => {
+                let rows = update.run(id, &context).await?;
+                let count = vec![Arc::new(Int64Array::from(vec![rows as i64])) as ArrayRef];
+                let count = (!schema.fields().is_empty())
+                    .then(|| RecordBatch::try_new(schema.clone(), count));
+                return Ok((Box::new(count.transpose()?.into_iter().map(Ok)), rows));
+            }
+        };
+        let rows = answer.rows;
+        Ok((answer.batches(), rows))
+    }
+}
+
+fn stages(report: &[StageReport], schema: &SchemaRef) -> Result<(Batches, u64)> {
     let names =
         StringArray::from_iter_values(report.iter().map(|stage| format!("stage {}", stage.number)));
     let plans = StringArray::from_iter_values(report.iter().map(|stage| &stage.text));
-    RecordBatch::try_new(schema.clone(), vec![Arc::new(names) as ArrayRef, Arc::new(plans)])
-}
-
-/// The result of a write.
-pub fn count_schema() -> SchemaRef {
-    Arc::new(Schema::new(vec![Field::new("count", DataType::Int64, true)]))
-}
-
-/// Every column is nullable, since DataFusion's logical and physical plans can disagree about that.
-pub fn client_schema(plan: &LogicalPlan) -> SchemaRef {
-    let fields = plan.schema().fields().iter().map(|field| plain_field(field).with_nullable(true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
-}
-
-fn plain_field(field: &FieldRef) -> Field {
-    field.as_ref().clone().with_data_type(plain(field.data_type()))
-}
-
-/// A type without views or dictionaries at any depth, which older clients cannot read.
-pub fn plain(data_type: &DataType) -> DataType {
-    use DataType::*;
-    let nested = |field| Arc::new(plain_field(field));
-    match data_type {
-        Utf8View => Utf8,
-        BinaryView => Binary,
-        Dictionary(_, values) => plain(values),
-        RunEndEncoded(_, values) => plain(values.data_type()),
-        List(item) | ListView(item) => List(nested(item)),
-        LargeList(item) | LargeListView(item) => LargeList(nested(item)),
-        FixedSizeList(item, size) => FixedSizeList(nested(item), *size),
-        Map(entries, sorted) => Map(nested(entries), *sorted),
-        Struct(fields) => Struct(fields.iter().map(nested).collect()),
-        other => other.clone(),
-    }
+    let batch = RecordBatch::try_new(schema.clone(), vec![Arc::new(names), Arc::new(plans)])?;
+    Ok((Box::new(std::iter::once(Ok(batch))), report.len() as u64))
 }

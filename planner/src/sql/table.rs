@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result, internal_err};
 use datafusion::datasource::source_as_provider;
@@ -17,12 +17,13 @@ use ebbtide_engine::error::refuse;
 use ebbtide_engine::write::Shape;
 use ebbtide_proto::query_error::Kind;
 
-use super::command::{Command, boxed};
+use super::command::Command;
 use super::context::Context;
-use super::define::{if_exists, unnamed};
-use super::statement::plain;
+use super::define::if_exists;
+use super::types::plain_schema;
 use super::update::Target;
-use crate::catalog::Stored;
+use crate::catalog::{Stored, unnamed};
+use crate::syntax::boxed;
 use crate::warehouse::{Columns, Definition, Landing, Mode, Name, Object, Table};
 
 impl Context {
@@ -99,13 +100,6 @@ pub fn columns(schema: &SchemaRef) -> Result<Columns> {
     let stored = plain_schema(schema);
     Shape::table(stored.clone()).check()?;
     Ok(Columns(stored))
-}
-
-/// Without views, dictionaries or metadata.
-pub fn plain_schema(schema: &Schema) -> SchemaRef {
-    let fields = schema.fields().iter();
-    let fields = fields.map(|it| Field::new(it.name(), plain(it.data_type()), it.is_nullable()));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// The table `name` as `query` reads it, if it does.

@@ -1,17 +1,12 @@
 //! Runs a statement that changes something.
 
-use std::sync::Arc;
-
-use arrow::datatypes::Schema;
 use datafusion::common::Result;
 use ebbtide_engine::error::carry;
 use ebbtide_engine::pin::Pinned;
 use ebbtide_engine::write::{Shape, Written};
-use ebbtide_proto::{QueryId, Slice};
+use ebbtide_proto::QueryId;
 
 use super::context::Context;
-use super::query::tuning;
-use super::statement::{Statement, Work, count_schema};
 use super::upload::Upload;
 use crate::warehouse::{Definition, Destination, Landing, Writing};
 
@@ -33,15 +28,6 @@ pub enum Target {
 }
 
 impl Update {
-    pub fn statement(self, context: Context) -> Statement {
-        let schema = match self {
-            Self::Write(..) => count_schema(),
-            Self::Done | Self::Define(_) => Schema::empty().into(),
-        };
-        let snapshot = context.scope.snapshot.clone();
-        Statement::new(schema, Work::Update(self.into(), context.into()), snapshot)
-    }
-
     /// Returns how many rows it wrote, once they are durable.
     pub async fn run(self, id: QueryId, context: &Context) -> Result<u64> {
         let warehouse = &context.scope.sources.warehouse;
@@ -51,7 +37,7 @@ impl Update {
             Self::Write(rows, target) => (rows, target),
         };
         // What would be refused or skipped at the end is so before any work.
-        let destination = match &target {
+        let export = match &target {
             Target::Table(landing) => {
                 if landing.changes(&*warehouse.snapshot().await?, Vec::new())?.is_empty() {
                     return Ok(0);
@@ -59,10 +45,10 @@ impl Update {
                 None
             }
             Target::Files(destination, _) => {
-                destination.check().await.map(|()| Some(destination))?
+                destination.check().await.map(|()| Some(destination.export()))?
             }
         };
-        let mut writing = warehouse.begin(id, destination).await?;
+        let mut writing = warehouse.begin(id, export).await?;
         let written = write(id, context, rows, &target, &mut writing).await;
         writing.close().await;
         written
@@ -87,10 +73,10 @@ async fn write(
     let mut files = Vec::new();
     if let Some(query) = query {
         let cluster = &context.scope.sources.cluster;
-        let plan = shape.write(query, &writing.folder)?.for_cluster(tuning(cluster), false);
+        let plan = shape.write(query, &writing.folder)?.for_cluster(cluster.tuning(), false);
         let answer = cluster.run(id, plan, true).await.map_err(carry)?;
-        for batch in Arc::new(answer.output).read(&Slice::WHOLE) {
-            files.extend(Written::read(&batch?.1)?);
+        for batch in answer.batches() {
+            files.extend(Written::read(&batch.map_err(carry)?)?);
         }
     }
     writing.confirm(&files).await?;

@@ -6,14 +6,13 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::FileWriter;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use ebbtide_engine::error::carry;
-use ebbtide_engine::exchange::with_schema;
+use ebbtide_engine::exchange::cast_batch;
 use ebbtide_engine::pin::Pinned;
 use ebbtide_engine::table::FileTable;
 use ebbtide_engine::write::Folder;
@@ -75,18 +74,11 @@ type Unread = (Incoming, SchemaRef);
 async fn next_chunk((mut batches, schema): Unread) -> Result<Option<(Vec<u8>, Unread)>> {
     // With room for the batch that fills it, so that it is seldom moved.
     let mut chunk = FileWriter::try_new(Vec::with_capacity(CHUNK_BYTES * 3 / 2), &schema)?;
-    let (mut rows, strictly) = (0, CastOptions { safe: false, ..CastOptions::default() });
+    let mut rows = 0;
     while chunk.get_ref().len() < CHUNK_BYTES || rows == 0 {
         let Some(batch) = batches.try_next().await.map_err(carry)? else { break };
         if batch.num_rows() > 0 {
-            let columns = batch.columns().iter().zip(schema.fields());
-            let columns =
-                columns.map(|(it, field)| cast_with_options(it, field.data_type(), &strictly));
-            chunk.write(&with_schema(
-                &schema,
-                columns.collect::<Result<_, _>>()?,
-                batch.num_rows(),
-            )?)?;
+            chunk.write(&cast_batch(&batch, &schema)?)?;
             rows += batch.num_rows();
         }
     }

@@ -4,19 +4,17 @@ use std::io::ErrorKind;
 
 use datafusion::common::{DataFusionError, Result, internal_err};
 use ebbtide_engine::error::refuse;
-use ebbtide_engine::table::Files;
 use ebbtide_engine::write::{Folder, Written};
-use ebbtide_proto::QueryId;
 use ebbtide_proto::query_error::Kind;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{Error, ObjectStoreExt};
 
 use super::format::Export;
-use super::sweep::complain;
+use super::lease::complain;
+use super::parts::{self, visible, writer};
 use super::writing::{FILES_AT_ONCE, Writing, given_up};
 
 const SUCCESS: &str = "_SUCCESS";
-const PART: &str = "part-";
 
 pub enum Destination {
     File {
@@ -36,19 +34,8 @@ pub enum Destination {
     },
 }
 
-impl Export {
-    pub(super) fn folder(&self, files: &Files) -> Result<Folder> {
-        Folder::open(&self.store, &self.folder, files)
-    }
-}
-
-/// The name of a write's own folder. Readers skip a name that begins so.
-pub fn staging(write: &str) -> String {
-    format!("_ebbtide-{write}")
-}
-
 impl Destination {
-    pub(super) fn export(&self) -> Export {
+    pub fn export(&self) -> Export {
         let (Self::File { folder, .. }
         | Self::NewFolder { parent: folder, .. }
         | Self::Folder { folder, .. }) = self;
@@ -61,6 +48,11 @@ impl Destination {
         match self {
             Self::File { folder, name, overwrite: false } if folder.has(name).await? => {
                 Err(taken(format!("{folder}/{name}")))
+            }
+            Self::NewFolder { parent, name } if parent.has(name).await? => {
+                let message =
+                    format!("{parent}/{name} already exists and is a file: choose a folder");
+                Err(refuse(Kind::AlreadyExists, message))
             }
             Self::Folder { folder, overwrite } => replaced(folder, *overwrite).await.map(drop),
             _ => Ok(()),
@@ -138,25 +130,14 @@ async fn fill(
     folder.put(SUCCESS, Vec::new()).await
 }
 
-/// The names sort in the order of the rows.
 async fn move_parts(writing: &Writing, files: &[Written], to: &Folder) -> Result<()> {
     let move_part = |(number, file): (usize, Written)| async move {
-        let (partition, name) = file.name.rsplit_once('/').unwrap_or(("", &file.name));
-        let extension = name.split_once('.').map_or("", |(_, extension)| extension);
-        let part = format!("{partition}/{PART}{number:06}-{}.{extension}", writing.id);
-        let (from, part) =
-            (writing.folder.file(&file.name)?, to.file(part.trim_start_matches('/'))?);
+        let part = to.file(&parts::name(&file.name, number, &writing.id))?;
+        let from = writing.folder.file(&file.name)?;
         to.store().copy(&from, &part).await.map_err(|cause| to.unwritable(cause))
     };
     let files = stream::iter(files.to_vec()).enumerate().map(Ok);
     files.try_for_each_concurrent(FILES_AT_ONCE, move_part).await
-}
-
-/// Deletes the files that an aborted write has moved into a folder.
-pub async fn take_back(folder: &Folder, write: &str) -> Result<()> {
-    let mut names = visible(folder).await?;
-    names.retain(|name| writer(name) == Some(write));
-    folder.delete(names).await
 }
 
 /// The files that a `COPY` into `folder` replaces. Only those of an earlier `COPY` ever are.
@@ -167,21 +148,6 @@ async fn replaced(folder: &Folder, overwrite: bool) -> Result<Vec<String>> {
         return Err(refuse(Kind::AlreadyExists, format!("{message}: choose an empty folder")));
     }
     if names.is_empty() || overwrite { Ok(names) } else { Err(taken(folder)) }
-}
-
-async fn visible(folder: &Folder) -> Result<Vec<String>> {
-    let mut names = folder.list().await?;
-    names.retain(|name| {
-        let first = name.split('/').next().unwrap_or_default();
-        !first.starts_with(['_', '.']) || first.contains('=')
-    });
-    Ok(names)
-}
-
-/// The write that made a file, if its name is that of a part.
-fn writer(name: &str) -> Option<&str> {
-    let (_, rest) = name.rsplit('/').next()?.strip_prefix(PART)?.split_once('-')?;
-    rest.split('.').next().filter(|id| id.parse::<QueryId>().is_ok())
 }
 
 fn taken(place: impl std::fmt::Display) -> DataFusionError {

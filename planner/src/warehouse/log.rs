@@ -92,7 +92,8 @@ impl Log {
                 Ok(None) if self.0.local().is_some() => return Err(self.0.unwritable(cause)),
                 _ => {
                     let doubt = "the statement may or may not have taken effect";
-                    return Err(self.0.unwritable(format!("{doubt}: {cause}")));
+                    let message = format!("cannot write to {}: {doubt}: {cause}", self.0);
+                    return Err(refuse(Kind::Unavailable, message));
                 }
             }
         }

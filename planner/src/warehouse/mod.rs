@@ -6,23 +6,25 @@
 mod definition;
 mod export;
 mod format;
+mod garbage;
 mod landing;
+mod lease;
 mod log;
-mod silence;
+mod parts;
 mod state;
 mod sweep;
+mod tables;
 mod writing;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use datafusion::common::{Result, internal_datafusion_err};
 use ebbtide_engine::error::refuse;
-use ebbtide_engine::table::{FileTable, Files};
+use ebbtide_engine::table::{FileTable, Files, Place};
 use ebbtide_engine::write::Folder;
 use ebbtide_proto::query_error::Kind;
-use object_store::ObjectMeta;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
@@ -34,6 +36,8 @@ use format::{Change, Entry, FORMAT};
 pub use landing::{Landing, Mode};
 use log::Log;
 pub use state::PUBLIC;
+use tables::Tables;
+pub use tables::listed;
 pub use writing::Writing;
 
 const CHECKPOINT_EVERY: u64 = 128;
@@ -56,11 +60,8 @@ pub struct Warehouse {
     prepared: OnceCell<()>,
     /// The writes that this planner is running.
     running: Mutex<HashSet<String>>,
-    loaded: Mutex<HashMap<Name, Loaded>>,
+    tables: Tables,
 }
-
-/// A table's footers, with the version of the table that they were read for.
-type Loaded = (Weak<Object>, Arc<FileTable>);
 
 struct Snapshots {
     newest: Arc<Catalog>,
@@ -70,20 +71,20 @@ struct Snapshots {
 
 impl Warehouse {
     /// Reads the catalog, and starts to sweep. Nothing is created before the first commit.
-    pub async fn open(place: &str, files: Arc<Files>, lease: Duration) -> Result<Arc<Self>> {
-        let log = Log(Folder::locate(place, &files)?);
+    pub async fn open(place: &Place, files: Arc<Files>, lease: Duration) -> Result<Arc<Self>> {
+        let log = Log(Folder::at(place, &files)?);
         let newest = Arc::new(log.load().await?);
         let warehouse = Arc::new(Self {
             data: log.0.child("files")?,
             readers: log.0.child("readers")?,
             log,
             files,
-            round: (lease / silence::ROUNDS).max(Duration::from_millis(1)),
+            round: (lease / lease::ROUNDS).max(Duration::from_millis(1)),
             snapshots: Mutex::new(Snapshots { newest, older: VecDeque::new() }),
             turn: Default::default(),
             prepared: OnceCell::new(),
             running: Mutex::default(),
-            loaded: Mutex::default(),
+            tables: Tables::default(),
         });
         tokio::spawn(sweep::run(warehouse.clone()));
         Ok(warehouse)
@@ -165,25 +166,6 @@ impl Warehouse {
 
     /// The files of a table, with their footers.
     pub async fn load(&self, name: &Name, object: &Arc<Object>) -> Result<Option<Arc<FileTable>>> {
-        let files = match &**object {
-            Object::Table(table) if !table.files.is_empty() => &table.files,
-            _ => return Ok(None),
-        };
-        let version = Arc::downgrade(object);
-        if let Some((_, table)) = self.loaded.lock().get(name).filter(|it| it.0.ptr_eq(&version)) {
-            return Ok(Some(table.clone()));
-        }
-        let listing = files.iter().map(|file| listed(&self.data, &file.path, file.bytes));
-        let listing = listing.collect::<Result<_>>()?;
-        let table = FileTable::load(&name.table, self.data.store_url(), listing, &self.files);
-        let table = Arc::new(table.await?);
-        self.loaded.lock().insert(name.clone(), (version, table.clone()));
-        Ok(Some(table))
+        self.tables.load(name, object, &self.data, &self.files).await
     }
-}
-
-/// A file that never changes. It has no version to pin, so a copy of the warehouse reads alike.
-pub fn listed(folder: &Folder, name: &str, size: u64) -> Result<ObjectMeta> {
-    let (location, last_modified) = (folder.file(name)?, Default::default());
-    Ok(ObjectMeta { location, last_modified, size, e_tag: None, version: None })
 }

@@ -10,11 +10,8 @@ use ebbtide_engine::write::{Folder, LEASE};
 use tokio::time::sleep;
 
 use super::Warehouse;
-use super::silence::{ROUNDS, Silence};
-use super::writing::renew;
-
-/// How often all files are listed though no table has given any up: hourly, by default.
-const ROUNDS_BETWEEN_LISTINGS: u32 = 120 * ROUNDS;
+use super::garbage::Garbage;
+use super::lease::{Silence, complain, renew};
 
 pub async fn run(warehouse: Arc<Warehouse>) {
     // Apart, so that a long sweep does not let this planner's own lease lapse.
@@ -35,16 +32,10 @@ pub async fn run(warehouse: Arc<Warehouse>) {
     tokio::join!(protect, sweep);
 }
 
-pub fn complain(what: &str, outcome: Result<()>) {
-    if let Err(error) = outcome {
-        tracing::warn!("cannot {what}, and will try again: {}", error.message());
-    }
-}
-
 /// Tells other planners of the oldest version that is read here, once its files could be swept.
 async fn protect(warehouse: &Warehouse) -> Result<()> {
     let released = warehouse.snapshot().await?.released;
-    warehouse.loaded.lock().retain(|_, (version, _)| version.strong_count() > 0);
+    warehouse.tables.forget_unread();
     match warehouse.oldest_in_use() {
         oldest if oldest < released => renew(&warehouse.readers, &oldest.to_string()).await,
         _ => Ok(()),
@@ -55,11 +46,7 @@ async fn protect(warehouse: &Warehouse) -> Result<()> {
 struct Sweeper {
     writers: Silence,
     readers: Silence,
-    /// The catalog's `released` at the last listing.
-    listed: Option<u64>,
-    rounds_since_listing: u32,
-    /// What that listing found. No version from `listed` on has any of it.
-    garbage: Vec<String>,
+    garbage: Garbage,
 }
 
 impl Sweeper {
@@ -68,7 +55,8 @@ impl Sweeper {
         writes.retain(|write, _| !warehouse.running.lock().contains(write));
         for (write, open) in writes {
             // One whose place is out of reach must not hold up the others.
-            let lease = warehouse.folder(&write, open.export.as_ref())?.find(LEASE).await;
+            let lease =
+                async { warehouse.folder(&write, open.export.as_ref())?.find(LEASE).await }.await;
             leases.push((write, lease.ok().flatten().and_then(|meta| meta.e_tag)));
         }
         let mut outcome = Ok(());
@@ -80,29 +68,24 @@ impl Sweeper {
     }
 
     async fn replaced(&mut self, warehouse: &Warehouse) -> Result<()> {
-        self.rounds_since_listing = self.rounds_since_listing.saturating_add(1);
         let (version, released) = {
             let known = warehouse.known();
             (known.version, known.released)
         };
-        let is_due =
-            self.listed != Some(released) || self.rounds_since_listing > ROUNDS_BETWEEN_LISTINGS;
-        if version > 0 && is_due && self.garbage.is_empty() {
+        if self.garbage.begin_round(released) && version > 0 {
             let files = warehouse.data.list().await?;
             let catalog = warehouse.snapshot().await?;
             warehouse.log.confirm(&catalog).await?;
-            (self.garbage, self.listed) = (catalog.garbage(files), Some(catalog.released));
-            self.rounds_since_listing = 0;
+            self.garbage.found(catalog.garbage(files), catalog.released);
         }
         if self.garbage.is_empty() && self.readers.is_empty() {
             return Ok(());
         }
         let oldest = self.oldest_read(&warehouse.readers).await?.min(warehouse.oldest_in_use());
-        // Other planners get a whole lease in which to say that they still read these files.
-        if self.rounds_since_listing >= ROUNDS && Some(oldest) >= self.listed {
+        if let Some(files) = self.garbage.due(oldest) {
             warehouse.log.confirm(&warehouse.known()).await?;
-            warehouse.data.delete(self.garbage.clone()).await?;
-            self.garbage.clear();
+            warehouse.data.delete(files.to_vec()).await?;
+            self.garbage.deleted();
         }
         Ok(())
     }

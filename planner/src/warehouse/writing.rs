@@ -15,11 +15,10 @@ use ebbtide_proto::query_error::Kind;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::format::{Catalog, Change, DataFile, Export};
-use super::sweep::complain;
-use super::{Destination, Landing, Warehouse, export};
+use super::lease::{complain, renew};
+use super::{Landing, Warehouse, parts};
 
 pub const FILES_AT_ONCE: usize = 16;
 /// How long a client waits for its write's leftovers to be deleted. That goes on without it.
@@ -46,8 +45,8 @@ enum State {
 }
 
 impl Warehouse {
-    pub async fn begin(self: &Arc<Self>, id: QueryId, to: Option<&Destination>) -> Result<Writing> {
-        let (id, export) = (id.to_string(), to.map(Destination::export));
+    pub async fn begin(self: &Arc<Self>, id: QueryId, export: Option<Export>) -> Result<Writing> {
+        let id = id.to_string();
         let folder = self.folder(&id, export.as_ref())?;
         self.commit(|_| Ok(vec![Change::Begin { write: id.clone(), export: export.clone() }]))
             .await?;
@@ -75,7 +74,7 @@ impl Warehouse {
 
     pub(super) fn folder(&self, write: &str, export: Option<&Export>) -> Result<Folder> {
         match export {
-            Some(export) => export.folder(&self.files)?.child(&export::staging(write)),
+            Some(export) => export.folder(&self.files)?.child(&parts::staging(write)),
             None => self.data.child(write),
         }
     }
@@ -90,7 +89,7 @@ impl Warehouse {
         let Some(open) = self.known().writes.get(write).cloned() else { return Ok(()) };
         clear(&self.folder(write, open.export.as_ref())?, &HashSet::new()).await?;
         if let Some(export) = open.export.filter(|it| it.fills_folder) {
-            export::take_back(&export.folder(&self.files)?, write).await?;
+            parts::take_back(&export.folder(&self.files)?, write).await?;
         }
         self.commit(|it| if_open(it, true, Change::End { write: write.into() })).await.map(drop)
     }
@@ -188,11 +187,6 @@ impl Drop for Writing {
 
 pub fn given_up() -> DataFusionError {
     refuse(Kind::Conflict, "the write was given up while this planner was silent: run it again")
-}
-
-/// A store may derive a file's version from its content, so each renewal has its own.
-pub async fn renew(folder: &Folder, lease: &str) -> Result<()> {
-    folder.put(lease, Uuid::new_v4().to_string().into()).await
 }
 
 /// The lease goes first: a task that finishes a file after the listing then deletes it itself.

@@ -16,10 +16,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Answer, Refusal, Site};
-use crate::flight::{Listed, Rows};
 use crate::history::clip;
 use crate::logins::User;
 use crate::session::Session;
+use crate::tracked::{Outcome, Tracked};
 
 const ROWS: usize = 1000;
 /// A wide result shows fewer rows.
@@ -39,9 +39,9 @@ pub async fn run(
 ) -> Answer {
     let (session, began) = (Session::new(user), Instant::now());
     let compile = site.compiler.compile(&session, &sql, Vec::new());
-    let listed = Listed::open(&site.cluster, &session, &sql, compile).await?;
-    let id = listed.id();
-    let Rows { schema, batches, count, visit: _visit } = listed.run().await?;
+    let tracked = Tracked::open(&site.cluster, &session, &sql, compile).await?;
+    let id = tracked.id();
+    let Outcome { schema, batches, count, visit: _visit } = tracked.run().await?;
 
     let (limit, mut rows) = (ROWS.min(CELLS.div_ceil(schema.fields().len().max(1))), Vec::new());
     for batch in batches {

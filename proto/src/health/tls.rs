@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
@@ -16,8 +16,6 @@ use crate::net::Listener;
 /// Handshakes run side by side, so that a stalled one delays no probe.
 const HANDSHAKES: usize = 256;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
-/// Accepting fails when the process is out of files, and would at once fail again.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 type Connection = Either<TcpStream, TlsStream<TcpStream>>;
 
@@ -34,20 +32,9 @@ impl Connections {
     }
 }
 
-async fn open(
-    accepted: std::io::Result<TcpStream>,
-    tls: Option<TlsAcceptor>,
-) -> Option<Connection> {
-    match (accepted, tls) {
-        (Ok(stream), None) => Some(Either::Left(stream)),
-        (Ok(stream), Some(tls)) => {
-            timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await.ok()?.ok().map(Either::Right)
-        }
-        (Err(_), _) => {
-            sleep(PAUSE_AFTER_FAILURE).await;
-            None
-        }
-    }
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> Option<Connection> {
+    let Some(tls) = tls else { return Some(Either::Left(stream)) };
+    timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await.ok()?.ok().map(Either::Right)
 }
 
 impl axum::serve::Listener for Connections {

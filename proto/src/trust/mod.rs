@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures::StreamExt;
 use tokio_rustls::TlsAcceptor;
 use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint, Server};
@@ -82,7 +83,8 @@ impl Trust {
         S::Future: Send + 'static,
     {
         let (server, service) = (self.server(patience)?, Guarded::new(service, self.secret));
-        let served = server.serve_with_incoming_shutdown(service, listener.incoming()?, stop);
+        let incoming = listener.incoming()?.map(std::io::Result::Ok);
+        let served = server.serve_with_incoming_shutdown(service, incoming, stop);
         served.await.map_err(std::io::Error::other)
     }
 }

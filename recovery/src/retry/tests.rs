@@ -49,6 +49,17 @@ fn notices_and_scheduler_restarts_are_bounded_only_by_time() {
 }
 
 #[test]
+fn one_long_task_outlasts_a_few_coordinators_and_not_any_number() {
+    let start = Instant::now();
+    let mut retry = retry(start);
+    let survives = |&round: &u32| {
+        let cause = if round == 2 { Cause::CoordinatorLost } else { Cause::CoordinatorLeaving };
+        retry.interrupted(&because(cause), start + round * 60 * MINUTE).is_ok()
+    };
+    assert_eq!((1..=100).take_while(survives).count(), 10);
+}
+
+#[test]
 fn redoing_the_same_tasks_under_each_new_scheduler_is_not_progress() {
     let start = Instant::now();
     let restarts_survived = |tasks_done: fn(u32) -> u64| {

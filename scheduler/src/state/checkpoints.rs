@@ -8,6 +8,8 @@ use super::member::Member;
 use super::query::Query;
 
 const WITNESSES: usize = 3;
+/// A look for new outputs visits every output, which is too much for each tick.
+const LOOKS_PER_WAIT: u32 = 20;
 
 impl Scheduler {
     /// Others that name the same spool, by preference alive.
@@ -21,7 +23,8 @@ impl Scheduler {
 
     /// Has each executor copy the outputs of long queries to its spool, one copy at a time.
     pub(super) fn checkpoint(&mut self) {
-        if self.queries.values().any(|query| self.is_long(query)) {
+        if self.now >= self.next_checkpoint && self.queries.values().any(|it| self.is_long(it)) {
+            self.next_checkpoint = self.now + self.settings.checkpoint_after / LOOKS_PER_WAIT;
             for id in self.members.keys().copied().collect::<Vec<_>>() {
                 self.continue_checkpoint(id);
             }

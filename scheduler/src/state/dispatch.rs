@@ -173,7 +173,7 @@ impl Scheduler {
         let Some(stage) = query.stages.get_mut(&id.fingerprint) else { return };
         stage.sent.insert(executor, marks);
         if is_first || !inputs.is_empty() {
-            query.participants.insert(executor, ());
+            query.participants.insert(executor);
             let (number, plan) = (stage.spec.number, stage.spec.plan.clone());
             let plan = StagePlan { stage: id, number, plan, inputs };
             self.out.executor(executor, Body::StagePlan(plan));

@@ -32,7 +32,7 @@ impl Scheduler {
         let event = Event::new(Kind::Notice, detail).on(id);
         self.out.event(event.clone());
         for (&query_id, query) in self.queries.iter() {
-            if was_alive && query.participants.contains_key(&id) {
+            if was_alive && query.participants.contains(&id) {
                 self.out.event(event.clone().of(query_id));
             }
         }

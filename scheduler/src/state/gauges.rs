@@ -24,7 +24,7 @@ impl Scheduler {
         }
         for query in self.queries.values() {
             gauges.waiting_queries += usize::from(query.awaits_coordinator());
-            gauges.queued_tasks += query.stages.values().map(|it| it.queued()).sum::<usize>();
+            gauges.queued_tasks += query.stages.values().map(|it| it.queue.len()).sum::<usize>();
         }
         gauges
     }

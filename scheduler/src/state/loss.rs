@@ -12,7 +12,7 @@ use super::{Effect, Scheduler};
 impl Scheduler {
     /// Every death comes through here, and a second report of it finds nothing to do.
     pub(super) fn declare_dead(&mut self, id: ExecutorId, cause: &str) {
-        let Some(member) = self.members.remove(&id) else { return };
+        let Some(member) = self.members.swap_remove(&id) else { return };
         let reason = member.life.end().reason();
         self.slots.remove(id);
         self.homes.remove(&member);
@@ -57,7 +57,7 @@ impl Scheduler {
         }
         let mut orphans = Vec::new();
         for query in self.queries.values_mut() {
-            query.participants.remove(&id);
+            query.participants.swap_remove(&id);
             query.excuse(id);
             orphans.extend((query.coordinator() == Some(id)).then_some(query.attempt.query));
         }

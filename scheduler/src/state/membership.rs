@@ -1,18 +1,14 @@
 //! Executors and planners joining, what they say about themselves, and the watch for silence.
 
-use std::time::Duration;
-
 use ebbtide_proto::event::Kind;
 use ebbtide_proto::{
-    Event, ExecutorId, Machine, Members, Register, Welcome, to_executor, to_planner,
+    DEAD_LISTED_FOR, Event, ExecutorId, MOST_DEAD_LISTED, Machine, Members, Register, Welcome,
+    to_executor, to_planner,
 };
 
 use super::member::Member;
 use super::{PlannerId, Scheduler};
 
-/// How long, and how many, dead executors stay listed.
-const LISTED_FOR: Duration = Duration::from_secs(3600);
-const LISTED_DEAD: usize = 10_000;
 const HEARTBEATS_BEFORE_DEATH: u32 = 6;
 
 impl Scheduler {
@@ -94,8 +90,8 @@ impl Scheduler {
         for (id, cause) in self.members.values_mut().filter_map(verdict).collect::<Vec<_>>() {
             self.declare_dead(id, &cause);
         }
-        while self.departed.len() > LISTED_DEAD
-            || self.departed.front().is_some_and(|(at, _)| now - *at > LISTED_FOR)
+        while self.departed.len() > MOST_DEAD_LISTED
+            || self.departed.front().is_some_and(|(at, _)| now - *at > DEAD_LISTED_FOR)
         {
             self.departed.pop_front();
         }

@@ -61,6 +61,7 @@ pub struct Scheduler {
     copies: BTreeMap<u64, Copying>,
     /// The copies that fill relays, each with its stage and its relay.
     relay_copies: BTreeMap<u64, (StageId, ExecutorId)>,
+    next_checkpoint: Instant,
     sweeps: Sweeps,
     /// Tasks that were present at too many deaths, each with the executor that is kept for it.
     suspects: BTreeMap<(StageId, u32), Option<ExecutorId>>,
@@ -82,6 +83,7 @@ impl Scheduler {
             queries: Queries::default(),
             copies: BTreeMap::new(),
             relay_copies: BTreeMap::new(),
+            next_checkpoint: now,
             sweeps: Sweeps::default(),
             suspects: BTreeMap::new(),
             serial: 0,

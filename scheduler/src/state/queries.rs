@@ -47,7 +47,7 @@ impl Scheduler {
         self.serial += 1;
         member.coordinated_at = self.serial;
         query.phase = Phase::Coordinated(member.id());
-        query.participants.insert(member.id(), ());
+        query.participants.insert(member.id());
         let stages = query.stages.values().map(Stage::state).collect();
         let coordinate = Coordinate { attempt: query.attempt, plan: query.plan.clone(), stages };
         self.out.executor(member.id(), Body::Coordinate(coordinate));
@@ -119,7 +119,7 @@ impl Scheduler {
         // A query that it does not know ended under an earlier scheduler.
         let Some(mut query) = self.queries.remove(id) else { return self.sweep_everywhere(id) };
         query.report_progress(self.now, &mut self.out);
-        for participant in query.participants.keys() {
+        for participant in &query.participants {
             if let Some(member) = self.members.get_mut(participant) {
                 member.holds.retain(|(stage, _)| stage.query != id);
                 member.moved_at.retain(|stage, _| stage.query != id);

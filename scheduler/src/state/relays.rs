@@ -6,9 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use ebbtide_proto::event::Kind;
 use ebbtide_proto::to_executor::Body;
 use ebbtide_proto::{
-    Attempt, CopyEnded, CopyOutputs, Directory, ExecutorId, Holder, Locations, StageId, locations,
+    Attempt, CopyEnded, CopyOutputs, Directory, Event, ExecutorId, Holder, Locations, StageId,
+    locations,
 };
 use prost::Message;
 
@@ -111,16 +113,20 @@ impl Scheduler {
             }
             let directory = all_at(id, stage, member.holder.clone());
             stage.relays.all.push(Relay { serial: self.serial, executor, copies, directory });
-            stage.holders.insert(executor, ());
-            query.participants.insert(executor, ());
+            stage.holders.insert(executor);
+            query.participants.insert(executor);
         }
     }
 
     pub(super) fn relay_copy_ended(&mut self, ended: &CopyEnded) {
-        let Some((id, _)) = self.relay_copies.remove(&ended.serial) else { return };
+        let Some((id, relay)) = self.relay_copies.remove(&ended.serial) else { return };
         let Some(stage) = self.queries.stage_mut(id) else { return };
         let has_failed = ended.error.is_some();
         stage.relays.all.retain_mut(|relay| !(relay.copies.remove(&ended.serial) && has_failed));
+        if let Some(error) = &ended.error {
+            let event = Event::new(Kind::CopyFailed, format!("cannot relay a broadcast: {error}"));
+            self.out.event(event.of(id.query).in_stage(stage.spec.number).on(relay));
+        }
     }
 
     /// Sends no more readers to an executor that is leaving or dead.

@@ -27,7 +27,7 @@ impl Slots {
     }
 
     pub fn remove(&mut self, id: ExecutorId) {
-        if let Some(turn) = self.turns.remove(&id) {
+        if let Some(turn) = self.turns.swap_remove(&id) {
             self.line.remove(&turn);
         }
     }

@@ -34,7 +34,6 @@ pub struct Stage {
     /// Summed over the first record of each task.
     pub stats: TaskStats,
     wanted: usize,
-    set_aside: usize,
     readable: usize,
     finished: usize,
 }
@@ -57,7 +56,6 @@ impl Stage {
             is_void: false,
             stats: TaskStats::default(),
             wanted: 0,
-            set_aside: 0,
             readable: 0,
             finished: 0,
         }
@@ -78,10 +76,6 @@ impl Stage {
 
     pub fn is_whole(&self) -> bool {
         self.readable == self.tasks.len()
-    }
-
-    pub fn queued(&self) -> usize {
-        self.queue.len() + self.set_aside
     }
 
     pub fn finished(&self) -> usize {
@@ -125,14 +119,12 @@ impl Stage {
     pub fn dequeue(&mut self, position: usize, wait: Option<Wait>) -> Option<u32> {
         let index = self.queue.remove(position)?;
         self.task(index).wait = wait;
-        self.set_aside += usize::from(wait == Some(Wait::Input));
         Some(index)
     }
 
     /// Queues a task again if it was waiting for an input.
     pub fn wake(&mut self, index: u32) {
         if self.task(index).wait.take_if(|wait| *wait == Wait::Input).is_some() {
-            self.set_aside -= 1;
             self.requeue(index);
         }
     }
@@ -142,10 +134,8 @@ impl Stage {
         if std::mem::take(&mut self.task(index).wanted) {
             self.wanted -= 1;
         }
-        match self.task(index).wait.take() {
-            Some(Wait::Slot) => _ = self.position(index).and_then(|it| self.queue.remove(it)),
-            Some(Wait::Input) => self.set_aside -= 1,
-            None => {}
+        if self.task(index).wait.take() == Some(Wait::Slot) {
+            self.position(index).and_then(|it| self.queue.remove(it));
         }
     }
 

@@ -124,34 +124,37 @@ impl Scheduler {
     }
 
     /// Queues a second attempt if `late` says so, given the first one's age, the stage's mean
-    /// time, and whether half of the stage is done.
+    /// time, and whether half of the stage is done. Returns whether it did.
     pub(super) fn second_attempt_if(
         &mut self,
         id: AttemptId,
         why: &str,
         late: impl Fn(Duration, Option<Duration>, bool) -> bool,
-    ) {
-        let Some(stage) = self.queries.stage_mut(id.stage) else { return };
+    ) -> bool {
+        let Some(stage) = self.queries.stage_mut(id.stage) else { return false };
         let task = id.attempt.task;
-        let [run] = stage.task(task).runs[..] else { return };
+        let [run] = stage.task(task).runs[..] else { return false };
         let half_done = 2 * stage.finished() >= stage.tasks.len();
-        if late(self.now - run.started, stage.typical_time(), half_done) && stage.requeue(task) {
+        let is_queued =
+            late(self.now - run.started, stage.typical_time(), half_done) && stage.requeue(task);
+        if is_queued {
             let event = Event::new(Kind::SecondAttempt, format!("task {task} {why}"));
             self.out.event(event.of(id.stage.query).in_stage(stage.spec.number).on(run.executor));
         }
+        is_queued
     }
 
-    /// Second attempts use only slots that would otherwise stand idle.
+    /// Second attempts use only slots that would otherwise stand idle, on another executor.
     pub(super) fn second_stragglers(&mut self) {
-        if self.slots.is_empty() {
-            return;
-        }
-        let running = self.members.values().flat_map(|member| &member.running);
-        for id in running.copied().collect::<Vec<_>>() {
-            self.second_attempt_if(id, "straggles", |age, typical, half_done| {
+        let mut room = self.slots.free().count();
+        let has_other = |id| self.slots.free().any(|free| free != id);
+        let members = self.members.values().filter(|member| has_other(member.id()));
+        for id in members.flat_map(|member| &member.running).copied().collect::<Vec<_>>() {
+            let straggles = |age, typical: Option<Duration>, half_done| {
                 let limit = typical.map(|it| (it * STRAGGLER_FACTOR).max(STRAGGLER_MINIMUM));
-                half_done && limit.is_some_and(|limit| age > limit)
-            });
+                room > 0 && half_done && limit.is_some_and(|limit| age > limit)
+            };
+            room -= usize::from(self.second_attempt_if(id, "straggles", straggles));
         }
     }
 }

@@ -93,7 +93,7 @@ impl Scheduler {
             }
             stage.set_holder(index, None);
         }
-        for &holder in std::mem::take(&mut stage.holders).keys() {
+        for holder in std::mem::take(&mut stage.holders) {
             self.out.executor(holder, Body::Free(id));
         }
     }

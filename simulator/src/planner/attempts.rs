@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ebbtide_proto::from_planner::Body;
 use ebbtide_proto::query_news::Finished;
-use ebbtide_proto::{Event, FetchFailed, Interruption, event};
-use ebbtide_recovery::news::News;
+use ebbtide_proto::{Event, FetchFailed, Interruption, QueryId, event};
 use ebbtide_recovery::retry::{Bounds, Retry};
 
-use super::query_id;
+use super::{query_id, query_index};
 use crate::agenda::{Due, Time, micros};
 use crate::jobs::{Job, Purpose};
 use crate::network::Node;
@@ -29,7 +27,6 @@ pub struct Running {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     PausedUntil(Time),
-    AwaitingStream,
     Attending,
     TakingResult,
 }
@@ -53,11 +50,13 @@ impl World<'_> {
         let wait = retry.deadline().map(|it| it.saturating_duration_since(self.agenda.instant()));
         match *phase {
             Phase::PausedUntil(time) if time <= self.agenda.now => {
-                *phase = Phase::AwaitingStream;
+                *phase = Phase::Attending;
                 self.agenda.after(micros(wait.unwrap_or_default()), Due::Retry(query));
-                self.submit_if_connected(query);
+                let sent =
+                    self.planner.link.submit(retry.submission(query_id(query), Bytes::new()));
+                self.tell_scheduler(sent);
             }
-            Phase::AwaitingStream | Phase::Attending if wait == Some(Duration::ZERO) => {
+            Phase::Attending if wait == Some(Duration::ZERO) => {
                 let error = retry.waited_out("executor");
                 self.end_query(query, End::Failed(error));
             }
@@ -65,20 +64,11 @@ impl World<'_> {
         }
     }
 
-    pub(super) fn submit_if_connected(&mut self, query: usize) {
-        let Some(Running { retry, phase }) = self.planner.queries.get_mut(&query) else { return };
-        if *phase == Phase::AwaitingStream && self.planner.stream.is_some() {
-            *phase = Phase::Attending;
-            let submit = retry.submission(query_id(query), Bytes::new());
-            self.tell_scheduler(Body::Submit(submit));
-        }
-    }
-
-    pub(super) fn post(&mut self, query: usize, sent: Time, write: impl FnOnce(&mut News)) {
+    pub(super) fn attend(&mut self, id: QueryId, sent: Time) {
+        let query = query_index(id);
         let running = self.planner.queries.get_mut(&query);
         let Some(running) = running.filter(|it| it.phase == Phase::Attending) else { return };
-        let mut news = News::default();
-        write(&mut news);
+        let news = self.planner.link.take_news(id);
         match running.retry.hear(news, self.agenda.instant()) {
             Ok(None) => {}
             Ok(Some(Ok(finished))) => {
@@ -91,11 +81,8 @@ impl World<'_> {
     }
 
     fn take_result(&mut self, query: usize, sent: Time, Finished { result, .. }: Finished) {
-        let fetches = result.outputs.chunk_by(|a, b| a.place == b.place).map(|run| {
-            let place = result.places[run[0].place as usize].clone();
-            (place, result.stage, run.iter().map(|entry| entry.attempt).collect())
-        });
-        let fetches: Vec<_> = fetches.collect();
+        let fetches: Vec<_> =
+            result.runs().map(|(place, outputs)| (place, result.stage, outputs)).collect();
         self.audit_places(sent, &fetches);
         self.start_job(Node::Planner, Purpose::Result(query), fetches, 0);
     }
@@ -127,8 +114,8 @@ impl World<'_> {
     fn end_query(&mut self, query: usize, end: End) {
         if self.planner.queries.remove(&query).is_some() {
             self.stop_jobs(Node::Planner, |it| *it == Purpose::Result(query));
-            self.planner.ended.note(query_id(query), self.agenda.instant());
-            self.tell_scheduler(Body::EndQuery(query_id(query)));
+            let sent = self.planner.link.end(query_id(query), self.agenda.instant());
+            self.tell_scheduler(sent);
             self.audit_end(query, end);
         }
     }

@@ -1,4 +1,4 @@
-//! A model of the planner's stream to the scheduler, and of what it learns there.
+//! A model of the planner's stream to the scheduler, around the real [`Link`].
 
 mod attempts;
 
@@ -6,8 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ebbtide_proto::member::State;
 use ebbtide_proto::{ExecutorId, Members, QueryId, from_planner, to_planner};
-use ebbtide_recovery::ended::Ended;
-use ebbtide_recovery::news::News;
+use ebbtide_recovery::link::Link;
 use ebbtide_scheduler::state::{Input, PlannerId};
 
 use crate::agenda::{Due, Time};
@@ -23,7 +22,7 @@ pub struct Planner {
     pub condemned: BTreeSet<ExecutorId>,
     alive: BTreeSet<ExecutorId>,
     queries: BTreeMap<usize, Running>,
-    ended: Ended,
+    link: Link,
 }
 
 pub fn query_id(index: usize) -> QueryId {
@@ -57,16 +56,13 @@ impl World<'_> {
         self.network.open(Node::Planner, self.scheduler.number, Input::PlannerGone(id));
         self.planner.stream = Some(stream);
         self.send(stream, Way::Up, Message::Input(Input::PlannerJoined(id)));
-        for query in self.planner.ended.connect(self.agenda.instant()) {
-            self.tell_scheduler(from_planner::Body::EndQuery(query));
-        }
-        for query in self.planner.queries.keys().copied().collect::<Vec<_>>() {
-            self.submit_if_connected(query);
-        }
+        let sent = self.planner.link.connect(self.agenda.instant());
+        self.tell_scheduler(sent);
     }
 
-    fn tell_scheduler(&mut self, body: from_planner::Body) {
-        if let Some(stream) = self.planner.stream {
+    fn tell_scheduler(&mut self, bodies: impl IntoIterator<Item = from_planner::Body>) {
+        let Some(stream) = self.planner.stream else { return };
+        for body in bodies {
             let input = Input::Planner(PlannerId(stream as u64), body);
             self.send(stream, Way::Up, Message::Input(input));
         }
@@ -74,33 +70,23 @@ impl World<'_> {
 
     pub fn hand_to_planner(&mut self, stream: StreamId, sent: Time, message: Message) {
         use to_planner::Body;
-        match message {
-            _ if self.planner.stream != Some(stream) => {}
-            Message::News(Body::Members(members)) => self.list(members),
-            Message::News(Body::Event(event)) => {
-                if let Some(query) = event.query {
-                    self.post(query_index(query), sent, |news| news.see(&event));
-                }
-            }
+        let link = &mut self.planner.link;
+        let have_news = match message {
+            _ if self.planner.stream != Some(stream) => return,
+            Message::News(Body::Members(members)) => return self.list(members),
+            Message::News(Body::Timeline(_)) => return,
+            Message::News(Body::Event(event)) => Vec::from_iter(link.see(&event)),
             Message::News(Body::News(news)) => {
-                let (query, number) = (query_index(news.attempt.query), news.attempt.number);
-                let running = self.planner.queries.get(&query);
-                let is_current = running.is_some_and(|it| it.retry.attempt() == number);
-                if let Some(body) = news.body.filter(|_| is_current) {
-                    self.post(query, sent, |news| news.hear(body));
-                }
+                Vec::from_iter(news.body.and_then(|body| link.hear(news.attempt, body)))
             }
-            Message::News(Body::Timeline(_)) => {}
             _ => {
                 self.planner.stream = None;
-                self.planner.ended.lose_scheduler(self.agenda.instant());
                 self.close(stream, Way::Up);
                 self.redial(Node::Planner);
-                for query in self.planner.queries.keys().copied().collect::<Vec<_>>() {
-                    self.post(query, sent, News::lose_scheduler);
-                }
+                self.planner.link.lose_scheduler(self.agenda.instant())
             }
-        }
+        };
+        have_news.into_iter().for_each(|query| self.attend(query, sent));
     }
 
     fn list(&mut self, Members { whole, members }: Members) {

@@ -11,7 +11,7 @@ use super::Promise;
 use super::ledger::Standing;
 use crate::agenda::Time;
 use crate::executor::stream_of;
-use crate::jobs::{Fetch, holder_of};
+use crate::jobs::Fetch;
 use crate::network::{LONGEST_DELAY, Node, StreamId};
 use crate::world::World;
 
@@ -78,7 +78,7 @@ impl World<'_> {
 
     /// The places in an order that was sent at `sent`.
     pub fn audit_places(&mut self, sent: Time, fetches: &[Fetch]) {
-        let mut holders = fetches.iter().filter_map(|(place, ..)| holder_of(place));
+        let mut holders = fetches.iter().filter_map(|(place, ..)| place.executor());
         let was_dead = |id: &ExecutorId| self.audit.verdicts.get(id).is_some_and(|it| it.0 < sent);
         if let Some(dead) = holders.find(was_dead) {
             self.breach(Promise::NoWaitForTheDead, format!("a reader was sent to the dead {dead}"));

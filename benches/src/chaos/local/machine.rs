@@ -8,9 +8,9 @@ use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
 
 use crate::chaos::clock::Ending;
-use crate::chaos::system::System;
-use crate::cluster::{Process, Spec};
 use crate::metadata::{Cloud, Service};
+use ebbtide_local::system::System;
+use ebbtide_local::{Process, Spec};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);

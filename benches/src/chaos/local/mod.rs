@@ -17,11 +17,12 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::args::{Args, LocalArgs};
-use super::system::System;
-use crate::cluster::network::Network;
-use crate::cluster::{Cluster, Spec};
 use crate::metadata::Cloud;
 use crate::tpch::data;
+use ebbtide_local::flags::overridden;
+use ebbtide_local::network::Network;
+use ebbtide_local::system::System;
+use ebbtide_local::{Cluster, Spec};
 use machine::Machine;
 
 pub(super) struct Local {
@@ -76,9 +77,9 @@ impl Local {
     pub async fn start(mut spec: Spec, flags: &LocalArgs) -> anyhow::Result<Self> {
         let (executors, spool) =
             (flags.executors.get().into(), TempDir::with_prefix("ebbtide-spool-")?);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).div_ceil(executors);
-        let defaults = [format!("--cores={cores}"), format!("--spool={}", spool.path().display())];
-        spec.executor_args = crate::cluster::overridden(&defaults, &spec.executor_args);
+        let spooling = [format!("--spool={}", spool.path().display())];
+        spec.executor_args = overridden(&spooling, &spec.executor_args);
+        spec.share_machine(executors);
         let cluster = Cluster::start(spec.clone()).await?;
         let local = Self {
             idle: Mutex::default(),

@@ -12,8 +12,8 @@ use super::Local;
 use super::machine::{Machine, PATIENCE, POLL_INTERVAL};
 use crate::chaos::fault::Kind;
 use crate::chaos::schedule::Blow;
-use crate::chaos::target::Storm;
-use crate::cluster::network::Packets;
+use crate::chaos::storm::Storm;
+use ebbtide_local::network::Packets;
 
 impl Local {
     pub async fn strike(&self, blow: Blow, storm: &Storm<'_>) -> anyhow::Result<()> {

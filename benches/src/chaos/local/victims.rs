@@ -6,7 +6,7 @@ use super::Local;
 use super::machine::{Machine, POLL_INTERVAL};
 use crate::chaos::fault::Kind;
 use crate::chaos::schedule::Blow;
-use crate::chaos::target::Storm;
+use crate::chaos::storm::Storm;
 
 /// The coordinators of the running queries, the newest first.
 const COORDINATORS: &str = "select e.address as value

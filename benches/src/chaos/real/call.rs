@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Context;
 use serde_json::Value;
 
-use crate::tool;
+use ebbtide_local::tool;
 
 pub(super) struct Call {
     pub program: &'static str,

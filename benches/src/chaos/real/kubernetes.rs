@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::call::Call;
 use super::plain;
 use super::provider::Place;
-use crate::chaos::system::Member;
+use ebbtide_local::system::Member;
 
 pub(super) struct Pods {
     pub namespace: String,

@@ -14,13 +14,13 @@ use ebbtide_client::{Client, Credentials};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::args::Provider;
 use super::args::RealArgs;
 use super::fault::Kind;
 use super::schedule::Blow;
-use super::system::{Member, System};
-use super::target::Storm;
+use super::storm::Storm;
 use call::Call;
-pub(super) use provider::Provider;
+use ebbtide_local::system::{Member, System};
 use provider::Tool;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -8,21 +8,9 @@ use super::aws::Fis;
 use super::call::Call;
 use super::kubernetes::Pods;
 use super::plain;
-use crate::chaos::args::RealArgs;
+use crate::chaos::args::{Provider, RealArgs};
 use crate::chaos::clock::Ending;
-use crate::chaos::system::Member;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(in crate::chaos) enum Provider {
-    /// A spot interruption from the Fault Injection Service
-    Aws,
-    /// az vm simulate-eviction, or az vmss simulate-eviction
-    Azure,
-    /// gcloud compute instances simulate-maintenance-event
-    Gcp,
-    /// kubectl delete pod
-    Kubernetes,
-}
+use ebbtide_local::system::Member;
 
 pub(super) enum Tool {
     Aws(Fis),

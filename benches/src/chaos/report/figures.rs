@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::time;
 use crate::chaos::clients::{Phase, Run};
 use crate::chaos::phases::Record;
-use crate::chaos::system::Member;
+use ebbtide_local::system::Member;
 
 /// How fast the queries of one phase were answered.
 #[derive(Serialize)]

@@ -10,7 +10,7 @@ use anyhow::{bail, ensure};
 use super::table::TABLES;
 
 /// Holds the scale.
-pub const MARKER: &str = "_tpch-scale";
+pub(super) const MARKER: &str = "_tpch-scale";
 /// Is never removed, and so also shows that tables without a marker are an interrupted run's.
 const LOCK: &str = ".tpch-lock";
 const DRAFT: &str = ".tpch-draft";
@@ -30,6 +30,12 @@ pub(super) struct Draft<'a> {
 
 pub(super) fn is_ours(dir: &Path) -> bool {
     dir.join(LOCK).exists() || dir.join(MARKER).exists()
+}
+
+pub(super) fn check_marker(marker: &str, scale: f64) -> anyhow::Result<()> {
+    let held = marker.trim();
+    ensure!(held.parse() == Ok(scale), "it holds scale {held}; choose another folder");
+    Ok(())
 }
 
 impl Folder<'_> {
@@ -57,8 +63,7 @@ impl Folder<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             marker => marker?,
         };
-        let held = marker.trim();
-        ensure!(held.parse() == Ok(self.scale), "it holds scale {held}; choose another folder");
+        check_marker(&marker, self.scale)?;
         Ok(TABLES.iter().all(|table| self.dir.join(table.file_name()).is_file()))
     }
 

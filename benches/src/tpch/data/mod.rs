@@ -1,5 +1,6 @@
 //! TPC-H's eight tables as Parquet files, at any scale.
 
+mod bucket;
 mod folder;
 mod table;
 mod write;
@@ -9,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub use bucket::Bucket;
 use folder::Folder;
-pub use folder::MARKER;
 use table::TABLES;
 
 /// The least leaves ten suppliers; the most is the specification's largest.
@@ -40,11 +41,6 @@ pub fn generate(dir: impl AsRef<Path>, scale: f64) -> anyhow::Result<()> {
     let dir = dir.as_ref();
     fill(&Folder { dir, scale })
         .with_context(|| format!("cannot put TPC-H at scale {scale} in {}", dir.display()))
-}
-
-/// The tables' files, as [`generate`] names them.
-pub fn file_names() -> impl Iterator<Item = String> {
-    TABLES.iter().map(|table| table.file_name())
 }
 
 /// Generates the tables, unless `dir` has them from here or from another generator.

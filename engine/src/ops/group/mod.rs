@@ -9,26 +9,22 @@ mod groups;
 mod keys;
 mod table;
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateMode, AggregateOutputMode, GroupClusteringMode,
 };
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 
-use super::stream::{Batches, sliced, taking_turns};
+use super::stream::{Batches, as_plan, sliced, taking_turns};
 use super::{Node, Plan};
 use crate::exchange::with_schema;
 use grouper::{Grouper, key_types};
@@ -113,10 +109,8 @@ impl Run {
             }
             AggregateInputMode::Partial => input.schema(),
         };
-        let states =
-            Arc::new(Once(schema.clone(), Mutex::new(Some(self.states(stop, schema.clone())))));
-        let states = StreamingTableExec::try_new(schema, vec![states], None, None, false, None)?;
-        let last = step(AggregateMode::Final, grouping.as_final(), Arc::new(states))?;
+        let states = as_plan(schema.clone(), self.states(stop, schema))?;
+        let last = step(AggregateMode::Final, grouping.as_final(), states)?;
         let schema = exec.schema();
         let relabel =
             move |it: RecordBatch| Ok(with_schema(&schema, it.columns().into(), it.num_rows())?);
@@ -183,28 +177,4 @@ fn batch(schema: &SchemaRef, (mut keys, functions): Drained) -> Result<RecordBat
 /// The rows of a drained table, whose memory stays reserved until they have been read.
 fn held(rows: RecordBatch, memory: MemoryReservation) -> Batches {
     sliced(rows).inspect(move |_| _ = &memory).boxed()
-}
-
-/// A stream as the input of a DataFusion plan that runs once.
-struct Once(SchemaRef, Mutex<Option<Batches>>);
-
-impl fmt::Debug for Once {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Once")
-    }
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.0
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches =
-            self.1.lock().take().ok_or_else(|| internal_datafusion_err!("a stream ran twice"));
-        Box::pin(RecordBatchStreamAdapter::new(
-            self.0.clone(),
-            stream::iter([batches]).try_flatten(),
-        ))
-    }
 }

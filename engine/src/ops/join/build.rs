@@ -8,10 +8,11 @@ use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use futures::TryStreamExt;
 
+use super::bounds::Bounds;
 use super::index::INDEX_BYTES_PER_ROW;
 use super::table::JoinTable;
 use crate::exchange::{byte_size, compact};
-use crate::ops::Plan;
+use crate::ops::{Node, Plan};
 use crate::task::Scope;
 use crate::wire::Join;
 
@@ -21,6 +22,7 @@ const LARGEST_PIECE: usize = 2 << 30;
 pub struct Pieces {
     plan: Plan,
     op: Join,
+    bounds: Option<Bounds>,
     context: Arc<TaskContext>,
     scope: Arc<Scope>,
     input: Option<SendableRecordBatchStream>,
@@ -29,8 +31,17 @@ pub struct Pieces {
 }
 
 impl Pieces {
-    pub fn new(plan: Plan, op: Join, context: Arc<TaskContext>, scope: Arc<Scope>) -> Self {
-        Self { plan, op, context, scope, input: None, left_over: None }
+    pub fn new(node: &Node, op: Join, context: Arc<TaskContext>, scope: Arc<Scope>) -> Self {
+        let bounds = Bounds::of(node).filter(|_| op.build_keys.is_empty());
+        Self {
+            plan: node.children[0].clone(),
+            op,
+            bounds,
+            context,
+            scope,
+            input: None,
+            left_over: None,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Arc<JoinTable>> {
@@ -60,7 +71,8 @@ impl Pieces {
         }
         let rows = concat_batches(&self.plan.schema(), &batches)?;
         drop(batches);
-        Ok(JoinTable::new(rows, &self.op, self.left_over.is_none(), memory)?.into())
+        Ok(JoinTable::new(rows, &self.op, self.bounds.as_ref(), self.left_over.is_none(), memory)?
+            .into())
     }
 
     /// A table of no rows, to take a piece's place while the next is read.
@@ -69,6 +81,6 @@ impl Pieces {
             RecordBatch::new_empty(self.plan.schema()),
             self.scope.reservation("a join's hash table"),
         );
-        Ok(JoinTable::new(rows, &self.op, false, memory)?.into())
+        Ok(JoinTable::new(rows, &self.op, None, false, memory)?.into())
     }
 }

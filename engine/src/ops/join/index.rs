@@ -1,5 +1,7 @@
 //! Finds, for each probe row, the chain of build rows that may have its keys.
 
+use std::ops::Range;
+
 use datafusion::common::Result;
 
 use super::coding::{Coding, Keys, NO_KEY};
@@ -37,10 +39,18 @@ enum Heads {
 pub struct Cursor {
     /// For each probe row, the next build row of its chain.
     links: Vec<u32>,
+    /// For each, the last link that it may follow. Empty if chains are followed to their end.
+    lasts: Vec<u32>,
     row: usize,
 }
 
 impl Cursor {
+    /// For an index with one chain, of which each probe row needs only a run.
+    pub fn within(runs: &[Range<u32>]) -> Self {
+        let links = runs.iter().map(|run| if run.is_empty() { 0 } else { run.start + 1 });
+        Self { links: links.collect(), lasts: runs.iter().map(|run| run.end).collect(), row: 0 }
+    }
+
     pub fn is_done(&self) -> bool {
         self.row == self.links.len()
     }
@@ -117,13 +127,13 @@ impl Index {
                 links
             }
         };
-        Ok(Cursor { links, row: 0 })
+        Ok(Cursor { links, lasts: Vec::new(), row: 0 })
     }
 
     /// The next build and probe rows whose codes are equal: about `limit` of them, in probe order.
     /// With `first_only`, one for each probe row.
     pub fn pairs(&self, cursor: &mut Cursor, limit: usize, first_only: bool) -> Pairs {
-        let Cursor { links, row } = cursor;
+        let Cursor { links, lasts, row } = cursor;
         if self.next.is_empty() || first_only {
             let (mut build, mut probe) = (vec![0; links.len() + 1], vec![0; links.len() + 1]);
             let mut found = 0;
@@ -140,10 +150,11 @@ impl Index {
         while *row < links.len() && build.len() < limit {
             let mut link = links[*row];
             if self.is_whole && link != 0 {
-                let end = self.next.len().min(link as usize - 1 + limit - build.len());
-                build.extend(link - 1..end as u32);
+                let last = lasts.get(*row).copied().unwrap_or(self.next.len() as u32);
+                let end = last.min(link - 1 + (limit - build.len()) as u32);
+                build.extend(link - 1..end);
                 probe.resize(build.len(), *row as u32);
-                link = self.next[end - 1];
+                link = if end == last { 0 } else { end + 1 };
             }
             while link != 0 && build.len() < limit {
                 build.push(link - 1);
@@ -159,7 +170,7 @@ impl Index {
     /// About `limit` pairs, a few for each probe row that is not `settled`. For a join that needs
     /// only one match of a row, and so need not walk the rest of its chain.
     pub fn few_pairs_each(&self, cursor: &mut Cursor, limit: usize, settled: &[bool]) -> Pairs {
-        let Cursor { links, row } = cursor;
+        let Cursor { links, lasts, row } = cursor;
         links.iter_mut().zip(settled).for_each(|(link, &settled)| *link *= u32::from(!settled));
         let open = links.iter().filter(|&&link| link != 0).count();
         if open == 0 || self.next.is_empty() {
@@ -172,7 +183,8 @@ impl Index {
             while *link != 0 && build.len() < end {
                 build.push(*link - 1);
                 probe.push(row);
-                *link = self.next[*link as usize - 1];
+                let is_last = lasts.get(row as usize) == Some(link);
+                *link = if is_last { 0 } else { self.next[*link as usize - 1] };
             }
             goes_on |= *link != 0;
         }

@@ -1,9 +1,10 @@
 //! A join of any kind, whose build side an executor's tasks can share, and which never runs out of memory.
 //!
 //! A build side that does not fit is taken a piece at a time. The probe side is then stored like
-//! an output, in memory or on disk, and read once for each piece. With no equal
-//! keys, every build row is in one chain, which makes it a nested loop.
+//! an output, in memory or on disk, and read once for each piece. With no equal keys, every build
+//! row is in one chain, which makes it a nested loop within the [`bounds`] of each probe row.
 
+mod bounds;
 mod build;
 mod coding;
 mod index;
@@ -54,8 +55,7 @@ impl Passes {
     /// `None` if the join is known to be empty without reading the probe side.
     async fn start(op: Join, node: Node, context: Arc<TaskContext>) -> Result<Option<Self>> {
         let scope = Scope::of(&context)?;
-        let mut pieces =
-            Pieces::new(node.children[0].clone(), op.clone(), context.clone(), scope.clone());
+        let mut pieces = Pieces::new(&node, op.clone(), context.clone(), scope.clone());
         let mut first = None;
         if let Some(id) = op.shared {
             // Only a whole side is shared. A task that made a mere piece keeps it to itself.

@@ -12,6 +12,7 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr_common::datum::apply_cmp;
 
+use super::bounds::{Bounds, Sorted};
 use super::coding::Keys;
 use super::index::{Cursor, Index};
 use crate::exchange::byte_size;
@@ -28,6 +29,7 @@ pub struct JoinTable {
     nulls_match: bool,
     /// In the order of `Sought`.
     indexes: Vec<Index>,
+    sorted: Option<Sorted>,
     _memory: MemoryReservation,
 }
 
@@ -51,9 +53,12 @@ impl JoinTable {
     pub fn new(
         rows: RecordBatch,
         op: &Join,
+        bounds: Option<&Bounds>,
         is_last: bool,
         memory: MemoryReservation,
     ) -> Result<Self> {
+        let (sorted_rows, sorted) = bounds.and_then(|it| it.sort(&rows).ok()).unzip();
+        let rows = sorted_rows.unwrap_or(rows);
         let keys: Vec<_> =
             op.build_keys.iter().map(|&it| rows.column(it as usize).clone()).collect();
         let (count, values) = (rows.num_rows(), op.not_in_values as usize);
@@ -65,9 +70,10 @@ impl JoinTable {
                 indexes.push(Index::new(Keys { only, ..all(&keys[values..], count) }, false)?);
             }
         }
-        memory.resize(byte_size(&rows) + indexes.iter().map(Index::bytes).sum::<usize>());
+        let searched = indexes.iter().map(Index::bytes).chain(sorted.as_ref().map(Sorted::bytes));
+        memory.resize(byte_size(&rows) + searched.sum::<usize>());
         let nulls_match = op.nulls_match;
-        Ok(Self { rows, is_last, keys, values, nulls_match, indexes, _memory: memory })
+        Ok(Self { rows, is_last, keys, values, nulls_match, indexes, sorted, _memory: memory })
     }
 
     pub fn index(&self, sought: Sought) -> &Index {
@@ -94,7 +100,10 @@ impl JoinTable {
             }
             search(Sought::NullInScope, scope, valid)?;
         }
-        search(Sought::Equal, &keys, None)?;
+        match self.sorted.as_ref().and_then(|it| it.runs(&batch).ok()) {
+            Some(runs) => searches.push((Sought::Equal, Cursor::within(&runs))),
+            None => search(Sought::Equal, &keys, None)?,
+        }
         Ok(Probe { batch, keys, searches })
     }
 

@@ -25,7 +25,7 @@ use crate::wire::split::Group;
 use crate::wire::{Reading, Span, reading};
 pub(super) use csv::{name_columns, share_names, share_spelling};
 pub use json::skip_new_keys;
-pub use name::Format;
+pub use name::{Format, without_compression};
 pub use options::Options;
 
 /// The most that a reader holds of a remote file.

@@ -24,6 +24,14 @@ const MOST_GROUPS: u64 = 4096;
 /// The lines from which an encoding is told. Those in ASCII tell nothing, and are left out.
 const TELLING_LINES: usize = 1000;
 const UTF_8_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// How files start that are not what their names say. Read as text, they would give nonsense.
+const PACKED: [(&[u8], &str); 5] = [
+    (b"\x1f\x8b", "it is compressed with gzip, so end its name in .gz"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd, so end its name in .zst"),
+    (b"\xfd7zXZ", "it is compressed with xz, so end its name in .xz"),
+    (b"BZh9", "it is compressed with bzip2, so end its name in .bz2"),
+    (b"PK\x03\x04", "it is a zip archive or a workbook, so unpack it or save it as text"),
+];
 
 /// The text of `span`, or of the whole file. Bytes that claim to be UTF-8 are not checked.
 pub fn open(
@@ -60,6 +68,9 @@ impl Sample {
         let blame = |error: io::Error| file.version.blame(question.format, error);
         let (mut text, limit) = (Vec::new(), question.sample_bytes);
         source.by_ref().take(limit + 1).read_to_end(&mut text).map_err(blame)?;
+        if let Some((_, what)) = PACKED.iter().find(|(start, _)| text.starts_with(start)) {
+            return Err(file.version.corrupt(question.format, what));
+        }
         let is_whole = text.len() as u64 <= limit;
         let whole_lines = |text: &[u8]| {
             let last = text.iter().rposition(|it| b"\r\n".contains(it)).filter(|_| !is_whole);

@@ -14,7 +14,8 @@ use datafusion::logical_expr::TableType;
 use futures::{StreamExt, stream};
 
 use super::types::{described, with_metadata};
-use crate::sql::{CATALOG, plain};
+use crate::catalog::{CATALOG, SYSTEM};
+use crate::sql::plain;
 
 const TABLE: &str = "TABLE";
 const VIEW: &str = "VIEW";
@@ -85,7 +86,7 @@ impl Table {
     /// One that cannot be opened is listed without columns, so that it does not hide the others.
     async fn look_up(self, wants_columns: bool) -> (Self, &'static str, Schema) {
         let kind = match self.provider.table_type(&self.name).await {
-            _ if self.schema == "system" => SYSTEM_TABLE,
+            _ if self.schema == SYSTEM => SYSTEM_TABLE,
             Ok(Some(TableType::View)) => VIEW,
             _ => TABLE,
         };

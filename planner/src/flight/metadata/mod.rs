@@ -14,8 +14,8 @@ use ebbtide_engine::error::query_error;
 use tonic::Status;
 
 use super::{Service, wire};
+use crate::catalog::CATALOG;
 use crate::session::Session;
-use crate::sql::CATALOG;
 pub use types::{described, undescribed};
 
 pub fn schema(command: Command) -> Result<SchemaRef, Status> {

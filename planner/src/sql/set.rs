@@ -7,8 +7,9 @@ use ebbtide_engine::error::refuse;
 use ebbtide_proto::query_error::Kind;
 use itertools::Itertools;
 
-use super::{Session, Setting};
-use crate::sql::{CATALOG, Compiler};
+use super::Compiler;
+use crate::catalog::CATALOG;
+use crate::session::{Session, Setting};
 
 impl Compiler {
     /// Changes a session. A catalog or a schema must exist.

@@ -11,12 +11,13 @@ use ebbtide_proto::{QueryError, QueryId};
 use futures::FutureExt;
 
 use crate::Cluster;
+use crate::answer::Batches;
 use crate::departure::Visit;
 use crate::session::Session;
-use crate::sql::{Batches, Statement};
+use crate::sql::Statement;
 
 /// A compiled statement. If it is dropped before it ends, it was cancelled.
-pub struct Listed {
+pub struct Tracked {
     entry: Entry,
     statement: Statement,
     timeout: Option<Duration>,
@@ -24,7 +25,7 @@ pub struct Listed {
 }
 
 /// A whole result, in the planner.
-pub struct Rows {
+pub struct Outcome {
     pub schema: SchemaRef,
     pub batches: Batches,
     /// The result's rows, or the rows that an update changed.
@@ -38,7 +39,7 @@ struct Entry {
     cluster: Arc<Cluster>,
 }
 
-impl Listed {
+impl Tracked {
     /// Waits for a statement to compile, and lists it as `sql`, or lists its failure.
     pub async fn open(
         cluster: &Arc<Cluster>,
@@ -63,12 +64,18 @@ impl Listed {
         self.entry.id
     }
 
+    /// Whether it has been cancelled before it ran.
+    pub fn has_ended(&self) -> bool {
+        let record = self.entry.cluster.history.watch(self.id());
+        record.is_some_and(|it| it.borrow().state.has_ended())
+    }
+
     pub fn statement(&self) -> &Statement {
         &self.statement
     }
 
     /// Whoever drops this future cancels the statement.
-    pub async fn run(self) -> Result<Rows, QueryError> {
+    pub async fn run(self) -> Result<Outcome, QueryError> {
         let Self { entry, statement, timeout, visit } = self;
         let (schema, history) = (statement.schema.clone(), &entry.cluster.history);
         let outcome = tokio::select! {
@@ -79,7 +86,7 @@ impl Listed {
         };
         history.end(entry.id, outcome.as_ref().map(|(_, count)| *count));
         let (batches, count) = outcome?;
-        Ok(Rows { schema, batches, count, visit: Some(visit) })
+        Ok(Outcome { schema, batches, count, visit: Some(visit) })
     }
 }
 
@@ -89,7 +96,7 @@ impl Drop for Entry {
     }
 }
 
-pub fn cancelled() -> QueryError {
+fn cancelled() -> QueryError {
     QueryError::new(Kind::Cancelled, "the query was cancelled")
 }
 

@@ -1,10 +1,5 @@
 //! A scheduler, a planner and executors as child processes.
 
-mod log;
-pub mod network;
-mod process;
-mod spec;
-
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -12,10 +7,8 @@ use ebbtide_client::Client;
 use tempfile::TempDir;
 use tokio::time::timeout;
 
-pub use log::Log;
-pub use process::Process;
-pub use spec::Spec;
-pub(crate) use spec::overridden;
+use crate::system::System;
+use crate::{Process, Spec};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -94,15 +87,19 @@ impl Cluster {
 
     /// Waits, for a minute at most, until exactly `count` executors are `alive`.
     pub async fn wait_for_alive(&self, count: usize) -> anyhow::Result<()> {
-        let client = self.client().await?;
+        let system = System(self.client().await?);
         let mut last_seen = "the planner did not answer".to_owned();
         let reached = timeout(PATIENCE, async {
             loop {
-                last_seen = match count_alive(&client).await {
+                last_seen = match system
+                    .members()
+                    .await
+                    .map(|all| all.iter().filter(|it| it.is_alive()).count())
+                {
                     Ok(alive) if alive == count => return,
                     Ok(alive) => format!("there are {alive}"),
                     // The planner may be between two schedulers.
-                    Err(error) => error.to_string(),
+                    Err(error) => format!("{error:#}"),
                 };
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
@@ -110,9 +107,4 @@ impl Cluster {
         .await;
         reached.map_err(|_| anyhow!("waited {PATIENCE:?} for {count} live executors: {last_seen}"))
     }
-}
-
-async fn count_alive(client: &Client) -> Result<usize, ebbtide_client::Error> {
-    let batches = client.query("select id from system.executors where state = 'alive'").await?;
-    Ok(batches.iter().map(|batch| batch.num_rows()).sum())
 }

@@ -11,11 +11,11 @@ use serde::de::DeserializeOwned;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub(super) struct System(pub Client);
+pub struct System(pub Client);
 
 /// A row of `system.executors`.
 #[derive(Clone, Deserialize)]
-pub(super) struct Member {
+pub struct Member {
     pub id: String,
     pub address: String,
     pub state: String,

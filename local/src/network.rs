@@ -28,8 +28,8 @@ pub struct Network {
 
 /// A namespace with one link, to the router.
 #[derive(Debug)]
-pub(crate) struct Host {
-    pub(crate) ip: Ipv4Addr,
+pub struct Host {
+    pub ip: Ipv4Addr,
     pid: u32,
     /// Keeps the namespace while no role runs in it.
     _keeper: Child,
@@ -37,7 +37,7 @@ pub(crate) struct Host {
 
 /// Which packets are dropped.
 #[derive(Clone, Copy)]
-pub(crate) enum Packets {
+pub enum Packets {
     To(Ipv4Addr),
     From(Ipv4Addr),
     FromTo(Ipv4Addr, Ipv4Addr),
@@ -47,13 +47,13 @@ pub(crate) enum Packets {
 
 /// Rules that are in force.
 #[must_use]
-pub(crate) struct Cut {
+pub struct Cut {
     table: String,
 }
 
 /// Runs this program again in a new, empty namespace, with `marker` after its arguments.
 /// Returns only if it cannot.
-pub(crate) fn move_into_namespace(marker: &str) -> anyhow::Result<()> {
+pub fn move_into_namespace(marker: &str) -> anyhow::Result<()> {
     let mut unshare = std::process::Command::new("unshare");
     unshare.args(["--map-root-user", "--net", "--"]).arg(std::env::current_exe()?);
     let error = unshare.args(std::env::args_os().skip(1)).arg(marker).exec();
@@ -62,7 +62,7 @@ pub(crate) fn move_into_namespace(marker: &str) -> anyhow::Result<()> {
 
 impl Network {
     /// Makes a router of the namespace that [`move_into_namespace`] has led to, and of no other.
-    pub(crate) async fn open() -> anyhow::Result<Self> {
+    pub async fn open() -> anyhow::Result<Self> {
         let links = tool::run(tool::command("ip").args(["link", "show", "up"]), "").await?;
         ensure!(links.trim().is_empty(), "this network namespace is in use, so it is left alone");
         nft("list tables").await?;
@@ -72,7 +72,7 @@ impl Network {
     }
 
     /// The host of this name, which is made unless something still runs on it.
-    pub(super) async fn host(&self, name: &str, is_executor: bool) -> anyhow::Result<Arc<Host>> {
+    pub(crate) async fn host(&self, name: &str, is_executor: bool) -> anyhow::Result<Arc<Host>> {
         if let Some(host) = self.hosts.lock().get(name).and_then(Weak::upgrade) {
             return Ok(host);
         }
@@ -104,7 +104,7 @@ impl Network {
     }
 
     /// Drops these packets at the router, so that no sender is told.
-    pub(crate) async fn cut(&self, packets: &[Packets]) -> anyhow::Result<Cut> {
+    pub async fn cut(&self, packets: &[Packets]) -> anyhow::Result<Cut> {
         let table = format!("ebbtide{}", self.tables_made.fetch_add(1, Relaxed));
         let rule = |packets: &Packets| format!("{} counter name dropped drop\n", packets.filter());
         let rules: String = packets.iter().map(rule).collect();
@@ -123,7 +123,7 @@ impl Host {
         Ok(Self { ip, pid: keeper.id().context("no process id")?, _keeper: keeper })
     }
 
-    pub(super) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = tool::command("nsenter");
         command.args(["--target", &self.pid.to_string(), "--net", "--"]).arg(program);
         command
@@ -144,7 +144,7 @@ impl Packets {
 
 impl Cut {
     /// Lets packets pass again, and returns how many were dropped.
-    pub(crate) async fn heal(self) -> anyhow::Result<u64> {
+    pub async fn heal(self) -> anyhow::Result<u64> {
         let counter = nft(&format!("list counter ip {} dropped", self.table)).await?;
         nft(&format!("delete table ip {}", self.table)).await?;
         let count = counter.split_whitespace().skip_while(|word| *word != "packets").nth(1);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A child with pipes for its input and output, which is killed when it is dropped.
-pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
+pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     // Ctrl-C is for the launcher, which decides how its children end.
@@ -27,7 +27,7 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// Gives a program a few lines of input, and returns what it prints.
-pub(crate) async fn run(command: &mut Command, input: &str) -> anyhow::Result<String> {
+pub async fn run(command: &mut Command, input: &str) -> anyhow::Result<String> {
     let program = command.as_std().get_program().display().to_string();
     let child = command.stderr(Stdio::piped()).spawn();
     let mut child = child.with_context(|| format!("cannot run `{program}`; is it on the PATH?"))?;

@@ -1,9 +1,26 @@
-//! Tells which leases are no longer renewed, without comparing two machines' clocks. No I/O.
+//! Leases: files that a planner rewrites while it needs something, and that others watch for
+//! silence, without comparing two machines' clocks.
 
 use std::collections::HashMap;
 
+use datafusion::common::Result;
+use ebbtide_engine::write::Folder;
+use uuid::Uuid;
+
 /// A lease is renewed once in a round, and has lapsed after this many rounds without.
 pub const ROUNDS: u32 = 6;
+
+/// A store may derive a file's version from its content, so each renewal has its own.
+pub async fn renew(folder: &Folder, lease: &str) -> Result<()> {
+    folder.put(lease, Uuid::new_v4().to_string().into()).await
+}
+
+/// For work that is done again in each round.
+pub fn complain(what: &str, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        tracing::warn!("cannot {what}, and will try again: {}", error.message());
+    }
+}
 
 /// For each lease, its last version and for how many rounds it has had that.
 ///

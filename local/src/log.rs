@@ -17,13 +17,13 @@ pub enum Log {
 }
 
 /// The `error:` line of a child that is starting. Drop it once the child has started.
-pub(super) enum Complaint {
+pub(crate) enum Complaint {
     HeldBack(oneshot::Receiver<String>),
     InFile { path: PathBuf, offset: u64 },
 }
 
 impl Log {
-    pub(super) fn open(self) -> anyhow::Result<(Stdio, Complaint)> {
+    pub(crate) fn open(self) -> anyhow::Result<(Stdio, Complaint)> {
         match self {
             Self::Inherit => {
                 let (reader, writer) = io::pipe().context("cannot open a pipe")?;
@@ -47,7 +47,7 @@ impl Log {
 
 impl Complaint {
     /// What a child that has exited gave as its reason.
-    pub(super) async fn read(self) -> Option<String> {
+    pub(crate) async fn read(self) -> Option<String> {
         match self {
             Self::HeldBack(receiver) => receiver.await.ok(),
             Self::InFile { path, offset } => {

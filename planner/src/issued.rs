@@ -64,6 +64,10 @@ impl<T> Issued<T> {
         self.of(user).take(handle).map(|(value, _)| value)
     }
 
+    pub fn retain(&self, keep: impl Fn(&T) -> bool) {
+        self.users.lock().values_mut().for_each(|held| held.retain(|(value, _)| keep(value)));
+    }
+
     pub fn expire(&self) {
         for held in self.users.lock().values_mut() {
             while held.drop_oldest_if(|(_, used)| used.elapsed() > self.lifetime) {}

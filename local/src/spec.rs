@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use ebbtide_client::Credentials;
 
-use super::network::Network;
-use super::{Log, Process};
-use crate::tool;
+use crate::flags::overridden;
+use crate::network::Network;
+use crate::{Log, Process};
+use crate::{machine, tool};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -55,12 +56,20 @@ impl Spec {
         }
     }
 
-    pub(super) async fn start_scheduler(&self, overrides: &[&str]) -> anyhow::Result<Process> {
+    /// Gives each of `executors` an equal share of the machine, where its flags say nothing else.
+    pub fn share_machine(&mut self, executors: usize) {
+        let memory = machine::memory() / executors as u64;
+        let shares =
+            [format!("--cores={}", machine::cores_each(executors)), format!("--memory={memory}")];
+        self.executor_args = overridden(&shares, &self.executor_args);
+    }
+
+    pub(crate) async fn start_scheduler(&self, overrides: &[&str]) -> anyhow::Result<Process> {
         let args = overridden(&["--listen", ANY_PORT], &self.scheduler_args);
         self.start("scheduler", "scheduler", overridden(&args, overrides)).await
     }
 
-    pub(crate) async fn start_executor(
+    pub async fn start_executor(
         &self,
         scheduler: &str,
         number: usize,
@@ -71,7 +80,7 @@ impl Spec {
         self.start("executor", &format!("executor-{number}"), overridden(&args, overrides)).await
     }
 
-    pub(super) async fn start_planner(
+    pub(crate) async fn start_planner(
         &self,
         scheduler: &str,
         overrides: &[&str],
@@ -113,25 +122,4 @@ impl fmt::Debug for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Spec").field("binary", &self.binary).finish_non_exhaustive()
     }
-}
-
-pub(super) fn flag(arg: &str) -> Option<&str> {
-    arg.strip_prefix("--")?.split('=').next()
-}
-
-/// The `defaults` whose flags `overrides` does not repeat, and then the `overrides`.
-pub(crate) fn overridden(
-    defaults: &[impl AsRef<str>],
-    overrides: &[impl AsRef<str>],
-) -> Vec<String> {
-    let overrides = overrides.iter().map(AsRef::as_ref);
-    let mut keep = true;
-    let kept = defaults.iter().map(AsRef::as_ref).filter(|arg| {
-        // A value shares the fate of the flag before it.
-        if let Some(name) = flag(arg) {
-            keep = !overrides.clone().any(|other| flag(other) == Some(name));
-        }
-        keep
-    });
-    kept.chain(overrides.clone()).map(str::to_owned).collect()
 }

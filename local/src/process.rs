@@ -12,8 +12,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::log::Log;
-use super::network::Host;
+use crate::flags::flag;
+use crate::log::Log;
+use crate::network::Host;
 use crate::tool::command;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -29,7 +30,7 @@ pub struct Process {
     _lifeline: Option<ChildStdin>,
     _stdout: BufReader<ChildStdout>,
     /// Its own network namespace, if it has one.
-    pub(crate) host: Option<Arc<Host>>,
+    pub host: Option<Arc<Host>>,
 }
 
 impl Process {
@@ -44,7 +45,7 @@ impl Process {
     }
 
     /// The same, where `command` runs the binary.
-    pub(super) async fn spawn(
+    pub(crate) async fn spawn(
         mut command: Command,
         role: &str,
         args: &[String],
@@ -60,7 +61,7 @@ impl Process {
         let lifeline = child.stdin.take();
         let mut stdout = BufReader::new(child.stdout.take().context("the child has no stdout")?);
 
-        let serves_http = args.iter().any(|arg| super::spec::flag(arg) == Some("http"));
+        let serves_http = args.iter().any(|arg| flag(arg) == Some("http"));
         let listening = async {
             match addresses(&mut stdout, serves_http).await? {
                 Some(addresses) => Ok(addresses),
