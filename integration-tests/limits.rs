@@ -112,9 +112,8 @@ async fn a_query_of_system_tables_has_the_limits_of_any_other() {
     let rig = Rig::start(Setup { executors: 1, planner, ..Setup::default() }).await;
     let large = rig.query("select unnest(range(500000)) from system.executors").await.unwrap_err();
     assert!(large.to_string().contains("--max-result-bytes"), "{large}");
-    let numbers = "(select unnest(range(20000)) as n from system.executors)";
-    let endless =
-        format!("select sum(a.n * b.n % (c.n + 1)) from {numbers} a, {numbers} b, {numbers} c");
+    let numbers = "(select unnest(range(900000)) as n from system.executors)";
+    let endless = format!("select sum(a.n % (b.n + 1)) from {numbers} a, {numbers} b");
     assert_eq!(rig.query(&endless).await.unwrap_err().code(), Code::DeadlineExceeded);
 }
 

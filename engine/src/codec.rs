@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
-use datafusion::common::{
-    DataFusionError, Result, ScalarValue, internal_datafusion_err, not_impl_err,
-};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, not_impl_err};
 use datafusion::execution::{FunctionRegistry, TaskContext};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::materialized_cte::{
@@ -28,8 +26,8 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf;
 use prost::Message;
 
+use crate::expr::{Expr, known_scalar};
 use crate::ops::{Node, Plan, Predicate};
-use crate::rel::expr::{Expr, known_scalar};
 use crate::wire::node::Op;
 use crate::{session, wire};
 
@@ -41,24 +39,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Plan> {
     physical_plan_from_bytes_with_proto_converter(bytes, session::functions(), &Codec, &Converter)
 }
 
-pub(crate) fn parse<T: Message + Default>(bytes: impl bytes::Buf) -> Result<T> {
-    T::decode(bytes).map_err(|error| internal_datafusion_err!("a malformed plan: {error}"))
-}
-
-pub(crate) fn encode_scalar(value: &ScalarValue) -> Result<Bytes> {
-    Ok(protobuf::ScalarValue::try_from(value)?.encode_to_vec().into())
-}
-
-pub(crate) fn decode_scalar(bytes: &[u8]) -> Result<ScalarValue> {
-    Ok(ScalarValue::try_from(&parse::<protobuf::ScalarValue>(bytes)?)?)
-}
-
 fn encode_schema(schema: &Schema) -> Result<Bytes> {
     Ok(protobuf::Schema::try_from(schema)?.encode_to_vec().into())
 }
 
 fn decode_schema(bytes: &[u8]) -> Result<SchemaRef> {
-    Ok(Arc::new(Schema::try_from(&parse::<protobuf::Schema>(bytes)?)?))
+    Ok(Arc::new(Schema::try_from(&wire::parse::<protobuf::Schema>(bytes)?)?))
 }
 
 #[derive(Debug)]
@@ -108,7 +94,7 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        let wire::Node { schema, source, predicates, op } = parse(bytes)?;
+        let wire::Node { schema, source, predicates, op } = wire::parse(bytes)?;
         let (schema, source) = (decode_schema(&schema)?, decode_schema(&source)?);
         let op = op.ok_or_else(|| internal_datafusion_err!("a plan node of no kind"))?;
         Ok(match (op, inputs) {
@@ -132,7 +118,7 @@ impl PhysicalExtensionCodec for Codec {
                     let columns: Vec<_> = predicate.columns.iter().map(|&it| it as usize).collect();
                     let schema = Arc::new(source.project(&columns)?);
                     let context = PhysicalPlanDecodeContext::new(context, self);
-                    let expr = parse(predicate.expr)?;
+                    let expr = wire::parse(predicate.expr)?;
                     let expr = converter.proto_to_physical_expr(&expr, &schema, &context)?;
                     Ok::<_, DataFusionError>(Predicate { expr, columns, schema })
                 });

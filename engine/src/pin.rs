@@ -9,7 +9,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::functions_table::generate_series::GenerateSeriesTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, cast};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -18,7 +18,8 @@ use prost::Message;
 
 use crate::ops::{Node, Plan};
 use crate::wire::node::Op;
-use crate::{Tuning, codec, wire};
+use crate::write::{Folder, Shape, Written};
+use crate::{Tuning, codec, session, wire};
 
 /// A plan whose files, their versions and `now()` are fixed.
 pub struct Pinned(Bytes);
@@ -34,9 +35,17 @@ impl Pinned {
         }
     }
 
-    /// Puts an operator on top of the plan.
-    pub(crate) fn under(self, operator: impl FnOnce(Plan) -> Result<Plan>) -> Result<Self> {
-        Ok(Self(codec::encode(operator(codec::decode(&self.0)?)?)?))
+    /// Makes it write its rows into `folder`, and return [`Written`] rows in their place.
+    pub fn writing(self, shape: &Shape, folder: &Folder) -> Result<Self> {
+        let op = Op::Write(wire::Write {
+            store: folder.store_url().into(),
+            folder: folder.path().to_string(),
+            encoding: shape.encoding.clone(),
+            partitioned_by: shape.partitioned_by.iter().map(|&column| column as u32).collect(),
+            one_file: shape.one_file,
+        });
+        let node = Node::new(op, Written::schema(), vec![codec::decode(&self.0)?]);
+        Ok(Self(codec::encode(node.testing(shape.schema.clone(), Vec::new()).into())?))
     }
 
     pub fn for_cluster(&self, tuning: Tuning, analyze: bool) -> Bytes {
@@ -48,7 +57,7 @@ impl Pinned {
 ///
 /// The plan lacks the sorts and exchanges that staging adds, so DataFusion would refuse it whole.
 #[derive(Debug)]
-pub(crate) struct Seal;
+struct Seal;
 
 impl PhysicalOptimizerRule for Seal {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
@@ -102,4 +111,9 @@ fn without_double_dictionaries(plan: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(plan);
     }
     Ok(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?))
+}
+
+/// A session for pinning. What DataFusion's physical rules would do is done when stages are cut.
+pub fn session() -> SessionStateBuilder {
+    session::builder().with_physical_optimizer_rules(vec![Arc::new(Seal)])
 }

@@ -6,8 +6,8 @@ use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionConfig;
 
-/// The rows in a batch that operators aim for.
-pub const BATCH_ROWS: usize = 8192;
+use crate::batch::BATCH_ROWS;
+
 /// Plans and expressions are walked recursively, so threads that touch them need this much stack.
 pub const STACK_BYTES: usize = 64 << 20;
 
@@ -27,12 +27,8 @@ pub fn config() -> SessionConfig {
     CONFIG.clone()
 }
 
-/// A session for pinning. What DataFusion's physical rules would do is done when stages are cut.
 pub fn builder() -> SessionStateBuilder {
-    SessionStateBuilder::new()
-        .with_config(config())
-        .with_default_features()
-        .with_physical_optimizer_rules(vec![Arc::new(crate::pin::Seal)])
+    SessionStateBuilder::new().with_config(config()).with_default_features()
 }
 
 /// Every logical rule that a query goes through.

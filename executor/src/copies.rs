@@ -5,7 +5,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbtide_engine::exchange::{Spool, byte_size};
+use ebbtide_engine::batch::byte_size;
+use ebbtide_engine::exchange::Spool;
 use ebbtide_proto::from_executor::Body;
 use ebbtide_proto::peers::{Fetched, NonCritical};
 use ebbtide_proto::{CopyEnded, CopyOutputs, Holder, QueryId, Slice};

@@ -42,6 +42,7 @@ impl Rig {
 
     /// The address of the coordinator, or of the worker that holds most outputs.
     async fn victim(&self, running: &Running, role: Role) -> String {
+        self.until_query(running, "coordinator is not null").await;
         let relation = if role == Role::Coordinator { "=" } else { "<>" };
         self.value(&format!(
             "select e.address from system.executors e, system.usage u, system.queries q \
@@ -65,11 +66,6 @@ impl Rig {
             reruns: count("reruns").await,
             second_attempts: count("second_attempts").await,
         }
-    }
-
-    async fn until_query(&self, running: &Running, condition: &str) {
-        self.until(&format!("select {condition} from system.queries where id = '{}'", running.id))
-            .await;
     }
 
     /// How many tasks the events that meet a condition concern.

@@ -89,6 +89,32 @@ async fn unusual_tables_keep_their_rows_and_a_bad_one_is_explained() {
         ("amount\n1,5\n2,25\n3,75\n", "is a title, or the header of its only column"),
         ("name\nSmith, Bob\nLee, Ann\nRay, Jo\n", "is a title, or the header of its only column"),
         ("People\nname,city\nAnn,Oslo\nBob,Rome\n", "name Utf8|city Utf8\nAnn|Oslo"),
+        (",capital\nfr,Paris\nit,Rome\n", "column_1 Utf8|capital Utf8\nfr|Paris\nit|Rome"),
+        ("country,2020,2021\nfr,1,2\nit,3,4\n", "country Utf8|2020 Int64|2021 Int64\nfr|1|2"),
+        ("Ann,1950,2020\nBob,1960,2021\n", "column_3 Int64\nAnn|1950|2020"),
+        (",0,1\n0,1.5,2.5\n1,3.5,4.5\n", "column_1 Int64|0 Float64|1 Float64\n0|1.5"),
+        ("1,ann,x\n2,bob,y\n", "column_3 Utf8\n1|ann|x"),
+        (
+            r#"a,b
+1,"say \"hi\", now"
+"#,
+            r#"1|say "hi", now"#,
+        ),
+        (
+            r#"a,b
+"C:\","a\""b"
+"#,
+            r#"C:\|a\"b"#,
+        ),
+        ("town;people\nA;1.234\nB;987\n", "\"1.234\" is ambiguous"),
+        ("town;share\nA;1.234\nB;0.5\n", "A|1.234"),
+        ("town;people;share\nA;1.234;0,5\n", "A|1234.0|0.5"),
+        ("phone,change\n+4915112345678,+5\n", "+4915112345678|5"),
+        ("change\n+12500000\n-300\n", "change Int64\n12500000"),
+        ("note,path\nsay \\\"hi,\"C:\\new\"\n", r#"say \"hi|C:\new"#),
+        (",Sales\nname,amount\nAnn,1\n", "name Utf8|amount Int64\nAnn|1"),
+        (",Sales,\n,name,city\n,Ann,Oslo\n", "name Utf8|city Utf8\n|Ann|Oslo"),
+        ("A,1950,2100\nB,1200,800\nC,2000,1990\n", "column_3 Int64\nA|1950|2100"),
         ("", "is empty"),
     ];
     let (folder, mut wrong) = (Folder::start().await, String::new());
@@ -110,6 +136,18 @@ async fn one_file_settles_the_date_order_names_and_types_of_another() {
     folder.write("data/t/3.csv", "day,n\n");
     let rows = "day Date32|n Float64|note Utf8\n2024-02-01|1.0|7\n2024-02-13|2.5|x";
     assert_eq!(folder.answer("select * from t order by day").await, rows);
+}
+
+#[tokio::test]
+async fn no_value_goes_under_the_name_of_another_column() {
+    let folder = Folder::start().await;
+    folder.write("data/parts/1.csv", "1,ann\n2,bob\n");
+    folder.write("data/parts/2.csv", ",cat\n4,dan\n");
+    folder.assert_has("select * from parts", "only some seem to start with a header").await;
+    folder.write("data/t.csv", "id,qty,discount\n2,3,50\n");
+    let declare = "create external table d (id int, price int, qty int) stored as csv location '~/data/t.csv'";
+    folder.answer(declare).await;
+    folder.assert_has("select * from d", "\n2||3").await;
 }
 
 #[tokio::test]

@@ -13,3 +13,10 @@ async fn a_late_key_is_not_lost_unasked() {
     folder.answer(declare).await;
     folder.assert_has("select sum(late) from d", "\n7").await;
 }
+
+#[tokio::test]
+async fn ids_past_bigint_keep_their_digits() {
+    let folder = Folder::start().await;
+    folder.write("data/t.jsonl", "{\"id\":18446744073709551615}\n{\"id\":18446744073709551614}\n");
+    folder.assert_has("select min(id) from t", "\n18446744073709551614").await;
+}

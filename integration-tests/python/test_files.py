@@ -113,6 +113,29 @@ def test_a_file_that_is_cut_short_is_named(cursor: Cursor, folder: Path, extensi
         rows(cursor, f"select count(*) from '{folder}/cut/t.{extension}'")
 
 
+def test_sparks_timestamps_reach_from_the_year_1_to_9999(cursor: Cursor, folder: Path) -> None:
+    times = [datetime(1, 1, 1), datetime(2024, 5, 6, 7, 8, 9, 10), datetime(9999, 12, 31)]
+    table = pa.table({"t": times, "nested": [{"all": [time]} for time in times]})
+    spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, folder / "spark.parquet", **spark)
+    assert fetch(cursor, "select * from spark").to_pylist() == table.to_pylist()
+    assert rows(cursor, "select t from spark where t > '2025-01-01'") == [(times[2],)]
+
+
+def test_a_table_loses_no_part_of_its_files_unasked(cursor: Cursor, folder: Path) -> None:
+    put(folder / "twice.parquet", pa.table([[1], [2]], ["a", "a"]))
+    with pytest.raises(Error, match="two columns named a"):
+        rows(cursor, "select * from twice")
+    put(folder / "loose/Year=2024/1.parquet", pa.table({"x": [1.9, 2], "y": [-0.0, 2]}))
+    place = f"stored as parquet location '{folder}/loose'"
+    with pytest.raises(Error, match='declare "Year", in quotes'):
+        rows(cursor, f"create external table strict (x int, year int) {place}")
+    rows(cursor, f"create external table strict (x int, y int) {place}")
+    assert rows(cursor, "select y from strict") == [(0,), (2,)]
+    with pytest.raises(Error, match="column x: a value has a fraction"):
+        rows(cursor, "select x from strict")
+
+
 def test_json_objects_may_nest_and_differ(cursor: Cursor, folder: Path) -> None:
     put(folder / "events/1.json", '{"id": 1, "at": {"x": 1}, "tags": []}\n{"id": 2, "no": null}\n')
     put(folder / "events/2.json", '{"tags": ["a"], "id": "three", "at": {"x": 0.5, "y": 2}}')

@@ -50,3 +50,28 @@ select id, string_agg(s, ',' order by wide desc, s), count(*), sum(price) from b
 select id, small, array_agg(k order by k), array_agg(s order by s desc), min(day) from big group by id, small;
 select k, day, string_agg(s, '' order by s) filter (where flag), count(distinct small) from big group by k, day;
 select b.id, first_value(o.id order by o.id desc), array_agg(o.k order by o.id) from big b join other o on b.id = o.k group by b.id;
+
+-- Windows that are done many partitions at a time.
+select id, lag(price) over w, lead(s, 2, 'none') over w, lag(day, -3) over w, lead(f, 0) over w, lag(small, 500, 1) over w,
+  rank() over w from big window w as (partition by k order by id, moment);
+select id, sum(price) over w, avg(price) over w, count(s) over w, count(*) over w, min(s) over w, max(day) over w
+  from other window w as (partition by k, flag);
+select id, sum(price) over w, avg(small) over w, count(flag) over w, max(s) over w
+  from other window w as (partition by k order by id rows between 3 preceding and 1 following);
+select id, sum(small) over w, count(*) over w, min(price) over w
+  from other window w as (partition by s order by id desc rows between 2 following and 4 following);
+select id, sum(wide) over w, count(*) over w
+  from other window w as (partition by k order by id rows between 9 preceding and 7 preceding);
+select id, sum(price) over (partition by k order by small), count(*) over (partition by k order by small desc),
+  sum(id) over (partition by k order by small range between current row and unbounded following) from other;
+select id, sum(price) over (partition by small order by id), lead(id) over (partition by small order by id desc) from other;
+select id, avg(f) over (partition by day order by id), sum(id) over (), lag(id) over (order by id) from other;
+select count(*), sum(before * id), sum(total) from (
+  select id, lag(id) over w as before, sum(id) over (w rows 1 preceding) as total
+  from (select v as id, least(v / 10, 5) as part from generate_series(1, 90000) t(v)) window w as (partition by part order by -id));
+select count(*), sum(total * id) from (
+  select v as id, sum(v) over (partition by least(v / 10, 5)) as total from generate_series(1, 90000) t(v));
+select id, first_value(s) over w, last_value(price) over w, last_value(id) over (partition by k order by id),
+  first_value(s) ignore nulls over (partition by small order by id)
+  from other window w as (partition by k order by id rows between 1 following and 3 following);
+select id, first_value(day) over (partition by k order by id), first_value(day) over (partition by k order by id desc) from other;

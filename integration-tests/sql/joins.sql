@@ -93,3 +93,5 @@ select id, exists (select 1 from tiny t where t.k > o.k) or flag from other o;
 select t.id, o.id from (select * from tiny where id = 3) t join other o on t.id * 100 > o.id;
 select t.id, o.id from (select id, k from tiny where k is null) t right join other o on t.k > o.k;
 select t.id, e.id from tiny t left join empty e on t.k > e.k;
+select t.id, o.id from tiny t join other o on o.price between t.price - t.small and t.price + t.k / 20;
+select t.id, o.id from tiny t left join other o on t.day > o.day and t.f <= o.f and t.s >= o.s;

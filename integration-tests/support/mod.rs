@@ -186,6 +186,12 @@ impl Rig {
         eventually(sql, async || self.column(sql).await == ["true"]).await;
     }
 
+    /// Waits until the planner, which hears of things after the executors do, lists a query so.
+    pub async fn until_query(&self, running: &Running, condition: &str) {
+        self.until(&format!("select {condition} from system.queries where id = '{}'", running.id))
+            .await;
+    }
+
     /// Waits until no executor has anything left of any query.
     pub async fn until_clean(&self) {
         let held = "queries + tasks + outputs + reserved_bytes + spilled_bytes";

@@ -39,6 +39,7 @@ async fn held(rig: &Rig) -> (Running, Hold) {
     let hold = rig.gates.hold_stage(1);
     let running = rig.send(TWO_STAGES).await;
     hold.arrival(rig.cluster.executors.len()).await;
+    rig.until_query(&running, "state = 'running'").await;
     (running, hold)
 }
 

@@ -123,7 +123,10 @@ async fn a_place_that_cannot_be_a_folder_is_refused_and_leaves_no_write_open() {
         site.refuses(&copy(place), Code::InvalidArgument, "out/").await;
     }
     let log = site.path("warehouse/log");
-    let entries = files_below(&log).into_iter().map(|it| std::fs::read_to_string(log.join(it)));
-    let entries: String = entries.map(Result::unwrap).collect();
-    assert_eq!(entries.matches(r#""begin""#).count(), entries.matches(r#""end""#).count());
+    let has_ended_all = async || {
+        let read = |name| std::fs::read_to_string(log.join(name)).unwrap_or_default();
+        let entries: String = files_below(&log).into_iter().map(read).collect();
+        entries.matches(r#""begin""#).count() == entries.matches(r#""end""#).count()
+    };
+    crate::support::eventually("each write to end", has_ended_all).await;
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::human_readable_size;
+use ebbtide_engine::batch::byte_size;
 use ebbtide_engine::error::query_error;
-use ebbtide_engine::exchange::{Output, byte_size};
+use ebbtide_engine::exchange::Output;
 use ebbtide_proto::query_error::Kind;
 use ebbtide_proto::{QueryError, Slice, StageReport};
 

@@ -9,8 +9,8 @@ use datafusion::physical_plan::aggregates::{AggregateExec, PhysicalGroupBy};
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 
+use crate::expr::Expr;
 use crate::ops::Plan;
-use crate::rel::expr::Expr;
 
 /// DataFusion would decode a `Float16` literal as a `Float32`, so it travels as a cast of one.
 pub fn wrap_half_float(expr: Expr) -> Result<Expr> {

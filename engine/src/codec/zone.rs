@@ -11,7 +11,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion_proto::protobuf::PhysicalExprNode;
 use datafusion_proto::protobuf::physical_expr_node::ExprType;
 
-use crate::rel::expr::Expr;
+use crate::expr::Expr;
 
 /// The zone goes where a function's definition would.
 pub fn attach(expr: &Expr, proto: &mut PhysicalExprNode) {

@@ -6,7 +6,7 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteContext, IpcWriteOptions};
 use arrow_flight::FlightData;
 
-use super::compact;
+use crate::batch::compact;
 
 /// Clients take 4 MiB in a message unless told otherwise.
 const MESSAGE_BYTES: usize = 2 << 20;

@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
-use arrow::buffer::ScalarBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, ByteViewType, DataType, Float64Type};
 use arrow::error::ArrowError;
+
+use crate::numbers::{integers, values};
 
 const SEED: u64 = 0x243F_6A88_85A3_08D3;
 const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -129,34 +130,4 @@ fn hash_views<T: ByteViewType>(array: &GenericByteViewArray<T>, hashes: &mut [u6
             NULL
         };
     }
-}
-
-/// The values of a primitive array, as any type of their width.
-pub fn values<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
-    let data = array.to_data();
-    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
-}
-
-/// Whether two values of the type are equal exactly when their [`integers`] are.
-pub fn is_integer(data_type: &DataType) -> bool {
-    use DataType::*;
-    data_type.is_integer()
-        || matches!(
-            data_type,
-            Date32 | Date64 | Timestamp(..) | Time32(_) | Time64(_) | Duration(_)
-        )
-        || matches!(data_type, Decimal32(..) | Decimal64(..))
-}
-
-/// The bits of each value as an `i64`. Those of a null are arbitrary.
-pub fn integers(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
-    fn widen<T: ArrowNativeType + Into<i64>>(array: &dyn Array) -> ScalarBuffer<i64> {
-        values::<T>(array).iter().map(|&value| value.into()).collect()
-    }
-    Some(match array.data_type().primitive_width().filter(|_| is_integer(array.data_type()))? {
-        1 => widen::<i8>(array),
-        2 => widen::<i16>(array),
-        4 => widen::<i32>(array),
-        _ => values(array),
-    })
 }

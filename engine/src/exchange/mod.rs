@@ -1,6 +1,5 @@
 //! How rows get from one task to another: divided into buckets, held, and fetched.
 
-mod batch;
 mod disk;
 mod fetch;
 mod flight;
@@ -13,8 +12,6 @@ mod spool;
 mod store;
 mod writer;
 
-pub(crate) use batch::is_flat;
-pub use batch::{byte_size, cast_batch, compact, with_schema};
 pub use fetch::Fetcher;
 pub use flight::Encoder;
 pub use output::Output;

@@ -15,10 +15,9 @@ use ebbtide_proto::query_error::Kind;
 use ebbtide_proto::{QueryError, Slice};
 
 use super::Store;
-use super::batch::is_flat;
 use super::disk::Scratch;
 use super::slice::select;
-use crate::session::BATCH_ROWS;
+use crate::batch::{BATCH_ROWS, is_flat};
 
 /// A batch with no more rows is merged with its neighbours, for a reader that allows it.
 const FEW_ROWS: usize = 256;
@@ -144,7 +143,7 @@ impl Drop for Output {
 /// One batch as an Arrow IPC stream of its own, so that it can be read without the others.
 pub(super) fn to_ipc(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let mut writer = StreamWriter::try_new(
-        Vec::with_capacity(super::byte_size(batch) + 4096),
+        Vec::with_capacity(crate::batch::byte_size(batch) + 4096),
         batch.schema_ref(),
     )?;
     writer.write(batch)?;

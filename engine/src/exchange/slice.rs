@@ -7,8 +7,8 @@ use arrow::error::ArrowError;
 use ebbtide_proto::slice::Within;
 use ebbtide_proto::{Slice, Zone};
 
-use super::compact;
-use super::hash::integers;
+use crate::batch::compact;
+use crate::numbers::integers;
 
 pub fn zone_of(keys: &dyn Array) -> Zone {
     match (integers(keys), keys.nulls()) {

@@ -22,8 +22,8 @@ use tokio::io::AsyncWriteExt;
 use super::Output;
 use super::output::{from_ipc, to_ipc};
 use super::slice::select;
-use crate::codec;
 use crate::table::{Files, Place};
+use crate::wire;
 use crate::wire::{SpoolIndex, spool_index::Chunk};
 
 const READ_BYTES: u64 = 8 << 20;
@@ -172,5 +172,5 @@ async fn read_index(store: &Arc<dyn ObjectStore>, path: &Path) -> Result<SpoolIn
     let length =
         store.get_range(path, end..end + 4).await?.try_get_u32_le().map_err(|_| truncated())?;
     let start = end.checked_sub(length.into()).ok_or_else(truncated)?;
-    codec::parse(store.get_range(path, start..end).await?)
+    wire::parse(store.get_range(path, start..end).await?)
 }

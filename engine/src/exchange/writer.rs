@@ -8,13 +8,14 @@ use bytes::Bytes;
 use datafusion::common::{Result, ScalarValue};
 use ebbtide_proto::Zone;
 
+use super::Output;
 use super::hash::{hash_rows, mix};
 use super::sketch::Sketch;
 use super::slice::zone_of;
-use super::{Output, byte_size, compact, with_schema};
-use crate::session::BATCH_ROWS;
+use crate::batch::{BATCH_ROWS, byte_size, compact, with_schema};
+use crate::error;
+use crate::wire;
 use crate::wire::{Layout, Summary};
-use crate::{codec, error};
 
 /// Rows are gathered until each bucket gets about this many, or until they take `PENDING_BYTES`.
 const BUCKET_ROWS: usize = 4096;
@@ -124,7 +125,7 @@ impl<'a> Writer<'a> {
         }
         if self.layout.scalar && self.rows == 0 {
             let value = ScalarValue::try_from_array(batch.column(0), 0)?.compacted();
-            self.summary.scalar = Some(codec::encode_scalar(&value)?);
+            self.summary.scalar = Some(wire::encode_scalar(&value)?);
         }
         if let Some(comparable) = self.comparable.as_ref().filter(|_| self.layout.sample) {
             let drawn =

@@ -32,7 +32,7 @@ pub fn describe(node: &Node) -> String {
             format!("{}{}", join(op, node), tests(node.predicates.iter().map(predicate)))
         }
         Op::KeyFilter(filter) => format!("KeyFilter: {}", key_filter(filter, &node.schema())),
-        Op::Write(op) => crate::write::describe(op),
+        Op::Write(op) => format!("Write: {} files", op.encoding.format().as_str_name()),
         Op::Union(_) => "Union".into(),
         other => format!("{other:?}"),
     }

@@ -18,10 +18,11 @@ use itertools::Itertools;
 
 use super::stream::{Batches, paced};
 use super::{Node, read};
+use crate::batch::byte_size;
 use crate::error::carry;
-use crate::exchange::byte_size;
-use crate::exchange::hash::{hash_rows, integers};
-use crate::task::Scope;
+use crate::exchange::hash::hash_rows;
+use crate::numbers::integers;
+use crate::scope::Scope;
 use crate::wire::{KeyFilter, share};
 
 /// A bitmap may take this many bits, or `BITMAP_BITS_PER_KEY` for each key if that is more.

@@ -4,13 +4,16 @@ mod describe;
 mod group;
 pub mod join;
 pub mod key_filter;
-mod rank;
+mod once;
 mod read;
+pub mod scan;
 mod sort;
 pub mod stream;
 mod text;
 mod top;
 mod union;
+mod window;
+mod write;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,11 +30,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use itertools::Itertools;
 
-use crate::exchange::with_schema;
-use crate::rel::Col;
-use crate::rel::expr::{Expr, bind, columns};
+use crate::batch::with_schema;
+use crate::expr::{Col, Expr, bind, columns};
 use crate::wire::node::Op;
-use crate::{scan, write};
 pub use describe::label;
 
 pub type Plan = Arc<dyn ExecutionPlan>;
@@ -100,8 +101,8 @@ pub fn speed_up(plan: Plan) -> Result<Plan> {
     let rewritten = plan.transform_up(|plan| {
         let op = if group::takes(&plan) {
             Op::Group(true)
-        } else if rank::takes(&plan) {
-            Op::Rank(true)
+        } else if window::takes(&plan) {
+            Op::Window(true)
         } else if sort::takes(&plan) {
             Op::Sort(true)
         } else {
@@ -160,7 +161,7 @@ impl ExecutionPlan for Node {
             Op::KeyFilter(op) => key_filter::execute(op, self, context)?,
             Op::Union(op) => union::execute(op, self, context)?,
             Op::Write(op) => write::execute(op, self, context)?,
-            Op::Rank(_) => rank::execute(self, context)?,
+            Op::Window(_) => window::execute(self, context)?,
             Op::Sort(_) => sort::execute(self, context)?,
             Op::Group(_) => group::execute(self, context)?,
             other => return internal_err!("{other:?} is not an operator"),

@@ -8,9 +8,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Node;
 use super::stream::{Batches, paced};
+use crate::batch::with_schema;
 use crate::error::carry;
-use crate::exchange::with_schema;
-use crate::task::Scope;
+use crate::scope::Scope;
 use crate::wire::{Read, share};
 
 pub fn execute(op: &Read, node: &Node, context: &TaskContext) -> Result<Batches> {

@@ -1,23 +1,16 @@
 //! What the operators' streams have in common.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::common::Result;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
-use parking_lot::Mutex;
 
-use super::Plan;
-use crate::session::BATCH_ROWS;
+use crate::batch::BATCH_ROWS;
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -74,31 +67,4 @@ pub fn positions(bits: &BooleanBuffer) -> UInt32Array {
     let mut positions = Vec::with_capacity(bits.count_set_bits());
     positions.extend(bits.set_indices_u32());
     positions.into()
-}
-
-/// A stream as the input of a DataFusion plan that runs once.
-pub fn as_plan(schema: SchemaRef, batches: Batches) -> Result<Plan> {
-    let once = Arc::new(Once(schema.clone(), Mutex::new(Some(batches))));
-    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![once], None, None, false, None)?))
-}
-
-struct Once(SchemaRef, Mutex<Option<Batches>>);
-
-impl fmt::Debug for Once {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Once")
-    }
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.0
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches =
-            self.1.lock().take().ok_or_else(|| internal_datafusion_err!("a stream ran twice"));
-        let batches = stream::iter([batches]).try_flatten();
-        Box::pin(RecordBatchStreamAdapter::new(self.0.clone(), batches))
-    }
 }

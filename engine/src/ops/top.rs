@@ -13,8 +13,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::{Node, Plan, Predicate};
-use crate::rel::Col;
-use crate::rel::expr::{Expr, as_col, lift};
+use crate::expr::{Col, Expr, as_col, lift};
 use crate::wire::node::Op;
 use crate::wire::scan::{Step, step};
 

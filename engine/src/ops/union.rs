@@ -9,8 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Node;
 use super::stream::Batches;
-use crate::exchange::with_schema;
-use crate::task::Scope;
+use crate::batch::with_schema;
+use crate::scope::Scope;
 use crate::wire::{Union, share};
 
 pub fn execute(op: &Union, node: &Node, context: Arc<TaskContext>) -> Result<Batches> {

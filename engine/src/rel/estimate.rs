@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::DataType;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
@@ -11,9 +10,9 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{split_conjunction, utils::collect_columns};
 use datafusion::physical_plan::aggregates::AggregateExec;
 
-use super::expr::{Expr, as_col, known_scalar};
-use super::{Aggregate, Col, Columns, InnerJoins, Join, Rel, Scan};
-use crate::table::as_number;
+use super::{Aggregate, Columns, InnerJoins, Join, Rel, Scan};
+use crate::expr::{Col, Expr, as_col, known_scalar};
+use crate::numbers::as_number;
 
 /// The share of rows that pass a test about which nothing is known.
 const UNKNOWN: f64 = 0.3;
@@ -42,11 +41,6 @@ impl Estimate {
     fn unfiltered(self) -> f64 {
         self.rows / self.kept.max(f64::MIN_POSITIVE)
     }
-}
-
-/// Bytes in memory for a value that takes `stored` in a file.
-pub fn width(data_type: &DataType, stored: Option<f64>) -> f64 {
-    data_type.primitive_width().map_or(16.0 + stored.unwrap_or(16.0), |width| width as f64)
 }
 
 pub fn scan(scan: &Scan, columns: &Columns) -> Estimate {

@@ -8,7 +8,7 @@ use datafusion::physical_expr::expressions::{
     BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
 };
 
-use super::expr::Expr;
+use crate::expr::Expr;
 
 /// Whether an expression gives a value for every row of `schema`.
 pub fn cannot_fail(expr: &Expr, schema: &Schema) -> bool {

@@ -8,9 +8,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
 
-use super::expr::Expr;
-use super::{ColumnInfo, Columns, Kind, Rel, Scan, estimate};
-use crate::scan::{FILE_NAME, ROW_INDEX};
+use super::{ColumnInfo, Columns, Kind, Rel, Scan};
+use crate::expr::Expr;
+use crate::ops::scan::{FILE_NAME, ROW_INDEX};
 use crate::wire;
 
 /// `expr` reads column numbers. A call with no scan right below it stays, and fails when it runs.
@@ -24,7 +24,7 @@ pub fn resolve(expr: Expr, input: &mut Rel, columns: &mut Columns) -> Result<Exp
         };
         let known = scan.cols.iter().copied().find(|&col| columns[col].field.name() == name);
         let col = known.unwrap_or_else(|| {
-            let (width, distinct) = (estimate::width(&data_type, None), distinct.max(1.0));
+            let (width, distinct) = (crate::numbers::width(&data_type, None), distinct.max(1.0));
             let field = Arc::new(Field::new(name, data_type, true));
             let col = columns.add(ColumnInfo { field, distinct, range: None, width });
             scan.cols.push(col);

@@ -4,14 +4,12 @@
 //! without rewriting anything. Positions come back when a fragment's plan is built.
 
 pub mod estimate;
-pub mod expr;
 mod failing;
 mod file_functions;
 mod import;
 mod repeats;
 mod shapes;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
@@ -19,23 +17,13 @@ use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::physical_planning_context::{ScalarSubqueryResults, SubqueryIndex};
 
-use crate::exchange::hash::is_integer;
+use crate::expr::{self, Col, Cols, Expr};
+use crate::numbers::is_integer;
 use crate::ops::Plan;
 use crate::wire;
 use estimate::Estimate;
-use expr::Expr;
 pub use failing::cannot_fail;
 pub use import::import;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Col(pub usize);
-
-impl Col {
-    /// For a column that nothing refers to.
-    pub const UNNAMED: Self = Self(usize::MAX);
-}
-
-pub type Cols = BTreeSet<Col>;
 
 /// What is known about each column, by its number.
 #[derive(Default)]

@@ -16,6 +16,7 @@ use itertools::Itertools;
 use super::shapes::{partial_aggregate, reads_work_table};
 use crate::codec;
 use crate::ops::Plan;
+use crate::wire;
 
 /// Each inner list is of subplans that are the same.
 #[derive(Default)]
@@ -37,7 +38,7 @@ impl Repeats {
             aggregates.into_iter().into_group_map_by(text).into_values().filter(|it| it.len() > 1);
         let mut kinds: Vec<(PhysicalPlanNode, Vec<Plan>)> = Vec::new();
         for plan in alike.flatten().filter(stands_alone) {
-            let encoded = codec::parse(codec::encode(plan.clone())?)?;
+            let encoded = wire::parse(codec::encode(plan.clone())?)?;
             match kinds.iter_mut().find(|(known, _)| *known == encoded) {
                 Some((_, same)) => same.push(plan),
                 None => kinds.push((encoded, vec![plan])),

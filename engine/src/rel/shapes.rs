@@ -5,7 +5,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::work_table::WorkTableExec;
 
-use super::expr::Expr;
+use crate::expr::Expr;
 use crate::ops::Plan;
 
 /// The partial aggregate below a final one.

@@ -19,9 +19,9 @@ use super::early_aggregate::EarlyAggregate;
 use super::fragment::Fragment;
 use super::opaque::with_required_order;
 use super::rules::{Ask, Stager};
+use crate::expr::{Col, Cols, column, lift};
 use crate::ops::Plan;
-use crate::rel::expr::{column, lift};
-use crate::rel::{Aggregate, Col, Cols, Rel, estimate, is_plain};
+use crate::rel::{Aggregate, Rel, estimate, is_plain};
 
 /// With this many groups, a batch has only a few rows of each.
 const MANY_GROUPS: f64 = 1000.0;

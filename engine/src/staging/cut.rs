@@ -16,8 +16,8 @@ use super::fingerprint::{digest, fingerprint};
 use super::fragment::{Fragment, Task};
 use super::rules::Stager;
 use crate::codec;
-use crate::exchange::hash::is_integer;
 use crate::exchange::sketch::Sketch;
+use crate::numbers::is_integer;
 use crate::wire::{self, Layout};
 
 /// A stage whose tasks have all finished once.
@@ -94,7 +94,7 @@ impl Stager {
         finished.task_bytes = records.iter().map(|record| record.stats.bytes as f64).collect();
         finished.bytes = finished.task_bytes.iter().sum();
         for record in records {
-            finished.summaries.push((record.stats.rows, codec::parse(record.summary)?));
+            finished.summaries.push((record.stats.rows, wire::parse(record.summary)?));
         }
         for (index, &position) in layout.counted.iter().enumerate() {
             let mut sketch = Sketch::default();

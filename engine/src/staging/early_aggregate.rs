@@ -19,8 +19,8 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use itertools::Itertools;
 
 use super::fragment::Fragment;
-use crate::rel::expr::{Expr, column, columns, lift};
-use crate::rel::{Aggregate, Col, Cols, cannot_fail};
+use crate::expr::{Col, Cols, Expr, column, columns, lift};
+use crate::rel::{Aggregate, cannot_fail};
 
 /// A task must have this many rows for each group.
 const LEAST_GAIN: f64 = 4.0;

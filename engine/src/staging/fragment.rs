@@ -15,9 +15,9 @@ use ebbtide_proto::{Fingerprint, Zone};
 use itertools::Itertools;
 
 use super::cut::Finished;
+use crate::expr::{Col, Cols, Expr, bind};
 use crate::ops::Plan;
-use crate::rel::expr::{Expr, bind};
-use crate::rel::{Col, Cols, Columns};
+use crate::rel::Columns;
 use crate::wire;
 
 #[derive(Clone)]

@@ -17,9 +17,9 @@ use super::early_aggregate::EarlyAggregate;
 use super::fragment::Fragment;
 use super::key_filter::{self, KeyFilter};
 use super::rules::{Ask, Stager};
+use crate::expr::{Col, Cols, Expr, columns};
 use crate::rel::estimate::selectivity;
-use crate::rel::expr::{Expr, columns};
-use crate::rel::{Col, Cols, InnerJoins, Join, Rel, is_plain};
+use crate::rel::{InnerJoins, Join, Rel, is_plain};
 
 /// A join that gives no more rows than this for each row is made at once. Others wait for the end.
 const HARMLESS_FAN_OUT: f64 = 1.25;
@@ -135,7 +135,7 @@ impl Stager {
             .cartesian_product(&classes)
             .map(|(input, class)| input.among(class));
         let pairs = within.flat_map(|cols| cols.into_iter().tuple_windows());
-        let filters = pairs.map(|(left, right)| crate::rel::expr::equal(left, right)).collect();
+        let filters = pairs.map(|(left, right)| crate::expr::equal(left, right)).collect();
         (classes, filters)
     }
 

@@ -9,8 +9,9 @@ use super::join_plan::{Side, stack_join};
 use super::key_filter;
 use super::rules::{Ask, Stager};
 use super::sending::Sending;
+use crate::expr::{Col, Cols};
 use crate::rel::estimate::{self, Estimate};
-use crate::rel::{Col, Cols, Join, Rel};
+use crate::rel::{Join, Rel};
 
 impl Stager {
     /// Any join but a plain inner one. The side that looks smaller runs first, and filters the other.

@@ -6,8 +6,9 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use itertools::Itertools;
 
 use super::fragment::Fragment;
+use crate::expr::{Col, Cols};
 use crate::ops::{Node, Plan, Predicate};
-use crate::rel::{Col, Cols, Join};
+use crate::rel::Join;
 use crate::wire;
 use crate::wire::join::Keep;
 use crate::wire::node::Op;

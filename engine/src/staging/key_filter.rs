@@ -14,8 +14,8 @@ use super::cut::Finished;
 use super::fragment::{Fragment, Task};
 use super::rules::Stager;
 use super::zones::Matching;
+use crate::expr::Col;
 use crate::ops::Node;
-use crate::rel::Col;
 use crate::wire;
 use crate::wire::node::Op;
 
@@ -51,7 +51,7 @@ impl KeyFilter {
 pub fn share(filters: &[KeyFilter]) -> f64 {
     let best =
         |col| filters.iter().filter(|it| it.col == col).map(|it| it.share).fold(1.0, f64::min);
-    filters.iter().map(|it| it.col).collect::<crate::rel::Cols>().into_iter().map(best).product()
+    filters.iter().map(|it| it.col).collect::<crate::expr::Cols>().into_iter().map(best).product()
 }
 
 impl Stager {

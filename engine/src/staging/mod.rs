@@ -58,7 +58,7 @@ enum State {
 
 impl Staging {
     pub fn new(pinned: Bytes) -> Result<Self, QueryError> {
-        Self::start(codec::parse(pinned).map_err(|error| query_error(&error))?, Board::default())
+        Self::start(wire::parse(pinned).map_err(|error| query_error(&error))?, Board::default())
     }
 
     fn start(query: wire::PinnedQuery, board: Board) -> Result<Self, QueryError> {
@@ -103,7 +103,7 @@ impl Staging {
 
 /// The stages that a query would have if every estimate came true.
 pub fn explain(pinned: Bytes) -> Result<Vec<StageReport>, QueryError> {
-    let query = codec::parse(pinned).map_err(|error| query_error(&error))?;
+    let query = wire::parse(pinned).map_err(|error| query_error(&error))?;
     let (mut staging, nothing_has_run) =
         (Staging::start(query, Board::dry())?, Progress::default());
     staging.advance(&nothing_has_run)?;

@@ -10,9 +10,8 @@ use super::cut::Finished;
 use super::fragment::{Fragment, Task};
 use super::rules::Stager;
 use super::zones::Matching;
+use crate::expr::{Col, Cols, Expr, as_col};
 use crate::ops::Node;
-use crate::rel::expr::{Expr, as_col};
-use crate::rel::{Col, Cols};
 use crate::wire::node::Op;
 use crate::wire::{self, Layout, layout, share};
 

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::cut::Finished;
 use super::fragment::Fragment;
 use super::rules::{Ask, Stager};
-use crate::rel::expr::column;
+use crate::expr::column;
 use crate::rel::{Rel, Sort};
 use crate::wire::{Layout, layout};
 

@@ -15,10 +15,10 @@ use super::cut::Finished;
 use super::early_aggregate::EarlyAggregate;
 use super::fragment::Fragment;
 use super::key_filter::KeyFilter;
-use crate::codec;
+use crate::expr::{Col, Cols, columns};
 use crate::rel::estimate::selectivity;
-use crate::rel::expr::columns;
-use crate::rel::{Col, Cols, Columns, Kind, Rel, Shared};
+use crate::rel::{Columns, Kind, Rel, Shared};
+use crate::wire;
 use crate::wire::{Layout, Tuning};
 
 type Once = Arc<tokio::sync::OnceCell<Arc<Finished>>>;
@@ -185,7 +185,7 @@ impl Stager {
             }
             // A `Float16` is decoded as a `Float32`.
             Some(value) => {
-                Some(codec::decode_scalar(value)?.cast_to(finished.schema.field(0).data_type())?)
+                Some(wire::decode_scalar(value)?.cast_to(finished.schema.field(0).data_type())?)
             }
             None => Some(ScalarValue::try_from(finished.schema.field(0).data_type())?),
         };

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::fragment::{Fragment, Task};
 use super::rules::{Ask, Stager};
+use crate::expr::Col;
 use crate::ops::Node;
-use crate::rel::{Col, Rel};
+use crate::rel::Rel;
 use crate::wire::node::Op;
 use crate::wire::{self, share};
 

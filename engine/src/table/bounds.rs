@@ -14,8 +14,8 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::drift::widen;
 use super::member::TableFile;
-use super::{FileTable, Format, as_number};
-use crate::exchange::hash::integers;
+use super::{FileTable, Format};
+use crate::numbers::{as_number, integers};
 
 /// Zones are of use if a row group's spans no more than this share of the table's, on average.
 const WIDEST_ZONES: f64 = 0.75;

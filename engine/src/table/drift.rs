@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::compute::kernels::cmp::neq;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::Result;
+use datafusion::common::float_semantics::normalize_floats;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
+use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::binary::binary_numeric_coercion;
 use ebbtide_proto::query_error::Kind;
 
 use super::{FileVersion, Format};
+use crate::batch::with_schema;
 use crate::error::refuse;
-use crate::exchange::with_schema;
 
 /// Columns are matched by name, and one that a file lacks is null there.
 #[derive(Default)]
@@ -109,20 +111,33 @@ pub fn map_leaves(field: &Field, replace: &impl Fn(&DataType) -> DataType) -> Fi
     })
 }
 
-/// A value that does not fit is an error, and never a null.
 pub fn conform(batch: &RecordBatch, schema: &SchemaRef, file: &FileVersion) -> Result<RecordBatch> {
     let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
         None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-        Some(column) if column.data_type() == field.data_type() => Ok(column.clone()),
-        Some(column) => {
-            cast_column(column, field.data_type(), &DEFAULT_CAST_OPTIONS).map_err(|cause| {
-                let (name, cause) = (field.name(), cause.message());
-                refuse(Kind::BadData, format!("{file}, column {name}: {cause}; {DECLARE}"))
-            })
-        }
+        Some(column) => cast(column, field, file),
     };
     let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
     Ok(with_schema(schema, columns, batch.num_rows())?)
+}
+
+/// A value that does not fit is an error, and is never made null or cut to a whole number.
+pub fn cast(column: &ArrayRef, field: &Field, file: &FileVersion) -> Result<ArrayRef> {
+    let (from, to) = (column.data_type(), field.data_type());
+    let convert = || {
+        let converted = cast_column(column, to, &DEFAULT_CAST_OPTIONS)?;
+        if to.is_integer() && from.is_numeric() && !from.is_integer() {
+            let back = cast_column(&converted, from, &DEFAULT_CAST_OPTIONS)?;
+            if neq(&back, &normalize_floats(column))?.true_count() > 0 {
+                return exec_err!("a value has a fraction, which {to} cannot hold");
+            }
+        }
+        Ok(converted)
+    };
+    let converted = if from == to { Ok(column.clone()) } else { convert() };
+    converted.map_err(|cause| {
+        let (name, cause) = (field.name(), cause.message());
+        refuse(Kind::BadData, format!("{file}, column {name}: {cause}; {DECLARE}"))
+    })
 }
 
 /// What to do about a value that does not fit its column.

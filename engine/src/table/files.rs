@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::TimeUnit;
 use bytes::Bytes;
 use datafusion::common::Result;
+use datafusion::datasource::file_format::parquet::Int96Coercer;
 use ebbtide_proto::query_error::Kind;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
@@ -111,6 +113,7 @@ impl Files {
         let metadata = metadata.map_err(blame)?;
         let bytes = metadata.memory_size();
         let footer = ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new())
+            .and_then(with_int96_as_micros)
             .map_err(blame)?;
         self.footers.lock().put(file.version.clone(), footer.clone(), bytes);
         Ok(footer)
@@ -130,4 +133,15 @@ impl Files {
         self.surveys.lock().put(key, survey.clone(), survey.memory_size());
         Ok(survey)
     }
+}
+
+/// Spark's timestamps would wrap round as nanoseconds, which reach only from 1677 to 2262.
+fn with_int96_as_micros(
+    footer: ArrowReaderMetadata,
+) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let coercer =
+        Int96Coercer::new(footer.parquet_schema(), footer.schema(), &TimeUnit::Microsecond);
+    let Some(schema) = coercer.coerce() else { return Ok(footer) };
+    let options = ArrowReaderOptions::new().with_schema(schema.into());
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options)
 }

@@ -72,15 +72,18 @@ impl FileTable {
         formats::share_spelling(files.iter_mut().filter_map(TableFile::reading));
 
         let is_partition = |name: &String| partitions.iter().any(|it| it.name == *name);
-        let lacked = declared.partitioned_by.iter().find(|it| !is_partition(it));
-        if let Some(column) = lacked.filter(|_| !files.is_empty()) {
-            let message = format!("{name} has no folder {column}=..., as PARTITIONED BY needs");
-            return Err(refuse(Kind::Invalid, message));
-        }
+        check_partitions(name, declared, &partitions, &files)?;
         let mut fields = match &declared.schema {
             Some(schema) => declare(schema, &mut files, is_partition)?,
             None => {
-                formats::share_names(files.iter_mut().filter_map(TableFile::reading));
+                formats::share_names(files.iter_mut().filter_map(TableFile::reading)).map_err(
+                    |cause| {
+                        refuse(
+                            Kind::BadData,
+                            format!("the files of table {name} disagree: {cause}"),
+                        )
+                    },
+                )?;
                 merge(name, format, &files)?
             }
         };
@@ -101,6 +104,31 @@ impl FileTable {
         }
         Ok(Self::new(name, Arc::new(Schema::new(fields)), files, kept))
     }
+}
+
+/// A declared partition that no folder has would be null in every row.
+fn check_partitions(
+    name: &str,
+    declared: &Declared,
+    partitions: &[Partition],
+    files: &[TableFile],
+) -> Result<()> {
+    let is_partition = |name: &String| partitions.iter().any(|it| it.name == *name);
+    let lacked = declared.partitioned_by.iter().find(|it| !is_partition(it));
+    if let Some(column) = lacked.filter(|_| !files.is_empty()) {
+        let message = format!("{name} has no folder {column}=..., as PARTITIONED BY needs");
+        return Err(refuse(Kind::Invalid, message));
+    }
+    let declared_names = declared.schema.iter().flat_map(|it| it.fields()).map(|it| it.name());
+    let mut pairs = declared_names.filter(|it| !is_partition(it)).cartesian_product(partitions);
+    if let Some((column, folder)) = pairs.find(|(column, it)| {
+        column.eq_ignore_ascii_case(&it.name) && !files.iter().any(|file| file.stores(column))
+    }) {
+        let folder = &folder.name;
+        let message = format!("{name} has no folder {column}=...; declare \"{folder}\", in quotes");
+        return Err(refuse(Kind::Invalid, message));
+    }
+    Ok(())
 }
 
 async fn inspect(source: &Source, format: Format, cache: &Files) -> Result<Vec<TableFile>> {
@@ -143,6 +171,9 @@ fn merge(table: &str, format: Format, files: &[TableFile]) -> Result<Vec<Field>>
     let mut columns = Columns::default();
     let schemas = files.iter().filter_map(|file| Some((&file.version, file.schema()?)));
     for (version, schema) in schemas.dedup_by(|a, b| a.1 == b.1) {
+        if let Some(name) = schema.fields().iter().map(|it| it.name()).duplicates().next() {
+            return Err(refuse(Kind::BadData, format!("{version} has two columns named {name}")));
+        }
         columns.add(&transform_schema_to_view(&schema), format).map_err(|clash| {
             let (name, here, before) = (&clash.name, &clash.here, &clash.before);
             let clash =

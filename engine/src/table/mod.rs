@@ -2,7 +2,7 @@
 
 mod bounds;
 mod cloud;
-mod drift;
+pub(crate) mod drift;
 mod file;
 mod files;
 pub(crate) mod formats;
@@ -23,6 +23,6 @@ pub use formats::{Format, Options, without_compression};
 pub use load::{Declared, Source};
 pub use place::{Place, may_hold_secret};
 pub use provider::FileTable;
-pub(crate) use statistics::as_number;
+pub(crate) use statistics::leaves;
 pub(crate) use version::FileVersion;
 pub use version::{LOCAL, display};

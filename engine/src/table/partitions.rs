@@ -19,8 +19,8 @@ use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 
 use super::listing::below;
+use crate::batch::with_schema;
 use crate::error::refuse;
-use crate::exchange::with_schema;
 
 /// What a folder's name has for a null.
 pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";

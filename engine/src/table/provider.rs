@@ -15,10 +15,10 @@ use super::formats;
 use super::member::{Contents, TableFile};
 use super::partitions::{self, Partition};
 use super::statistics::ColumnStatistics;
-use crate::codec::encode_scalar;
 use crate::error::carry;
 use crate::ops::{Node, Plan};
 use crate::wire;
+use crate::wire::encode_scalar;
 use crate::wire::node::Op;
 use crate::wire::split::{Constant, Group};
 

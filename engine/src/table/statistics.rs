@@ -8,10 +8,11 @@ use arrow::datatypes::Field;
 use datafusion::catalog::TableProvider;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::FileTable;
 use super::bounds::Bounds;
-use crate::exchange::hash::{integers, is_integer};
+use crate::numbers::is_integer;
 use crate::wire;
 
 /// Each array has an entry for each row group of the table.
@@ -33,10 +34,7 @@ impl ColumnStatistics {
                 group_bytes.extend(shares);
                 continue;
             };
-            let schema = footer.parquet_schema();
-            let leaves = (0..schema.num_columns())
-                .filter(|&it| schema.get_column_root(it).name() == field.name());
-            let leaves: Vec<_> = leaves.collect();
+            let leaves = leaves(footer, field);
             for group in footer.metadata().row_groups() {
                 let chunks = || leaves.iter().filter_map(|&leaf| group.columns().get(leaf));
                 group_bytes
@@ -70,20 +68,12 @@ impl ColumnStatistics {
     }
 }
 
-/// A value's place on its type's number line, for estimates.
-pub fn as_number(value: &ScalarValue) -> Option<f64> {
-    match value {
-        _ if value.is_null() => None,
-        ScalarValue::Float32(value) => value.map(f64::from),
-        ScalarValue::Float64(value) => *value,
-        ScalarValue::Decimal128(value, ..) => value.map(|value| value as f64),
-        ScalarValue::UInt8(value) => value.map(f64::from),
-        ScalarValue::UInt16(value) => value.map(f64::from),
-        ScalarValue::UInt32(value) => value.map(f64::from),
-        ScalarValue::UInt64(value) => value.map(|value| value as f64),
-        other => Some(integers(&other.to_array().ok()?)?[0] as f64),
-    }
-    .filter(|number| number.is_finite())
+/// The file's leaf columns that make up `field`.
+pub fn leaves(footer: &ArrowReaderMetadata, field: &Field) -> Vec<usize> {
+    let schema = footer.parquet_schema();
+    (0..schema.num_columns())
+        .filter(|&leaf| schema.get_column_root(leaf).name() == field.name())
+        .collect()
 }
 
 impl FileTable {

@@ -6,20 +6,15 @@
 mod encoder;
 mod file;
 mod folder;
-mod partitions;
-mod task;
+pub(crate) mod partitions;
 mod written;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 
-use crate::ops::Node;
-use crate::pin::Pinned;
-use crate::wire::Write;
-use crate::wire::node::Op;
 pub use crate::wire::{Encoding, encoding::Format};
+pub(crate) use file::File;
 pub use folder::Folder;
-pub(crate) use task::execute;
 pub use written::Written;
 
 /// The file that a planner keeps in a write's folder for as long as the write lasts.
@@ -46,36 +41,17 @@ impl Shape {
         encoder::check(&self.encoding, self.file_schema()?.as_ref())
     }
 
-    /// Makes `query` write its rows into `folder`, and return [`Written`] rows in their place.
-    pub fn write(&self, query: Pinned, folder: &Folder) -> Result<Pinned> {
-        let op = Op::Write(Write {
-            store: folder.store_url().into(),
-            folder: folder.path().to_string(),
-            encoding: self.encoding.clone(),
-            partitioned_by: self.partitioned_by.iter().map(|&column| column as u32).collect(),
-            one_file: self.one_file,
-        });
-        query.under(|input| {
-            let node = Node::new(op, Written::schema(), vec![input]);
-            Ok(node.testing(self.schema.clone(), Vec::new()).into())
-        })
-    }
-
     /// Writes a file that has columns and no rows.
     pub async fn write_empty(&self, folder: &Folder) -> Result<Written> {
-        file::File::create(folder, String::new(), self)?.finish().await
+        File::create(folder, String::new(), self)?.finish().await
     }
 
     /// The columns that the files themselves hold.
-    fn stored_columns(&self) -> Vec<usize> {
+    pub(crate) fn stored_columns(&self) -> Vec<usize> {
         (0..self.schema.fields().len()).filter(|it| !self.partitioned_by.contains(it)).collect()
     }
 
     fn file_schema(&self) -> Result<SchemaRef> {
         Ok(self.schema.project(&self.stored_columns())?.into())
     }
-}
-
-pub(crate) fn describe(op: &Write) -> String {
-    format!("Write: {} files", op.encoding.format().as_str_name())
 }

@@ -15,7 +15,7 @@ pub struct Written {
 }
 
 impl Written {
-    pub(super) fn schema() -> SchemaRef {
+    pub(crate) fn schema() -> SchemaRef {
         Arc::new(Schema::new(vec![
             Field::new("name", DataType::Utf8, false),
             Field::new("rows", DataType::UInt64, false),
@@ -23,7 +23,7 @@ impl Written {
         ]))
     }
 
-    pub(super) fn batch(files: &[Self]) -> Result<RecordBatch> {
+    pub(crate) fn batch(files: &[Self]) -> Result<RecordBatch> {
         let names = Arc::new(StringArray::from_iter_values(files.iter().map(|it| &it.name)));
         let rows = Arc::new(UInt64Array::from_iter_values(files.iter().map(|it| it.rows)));
         let bytes = Arc::new(UInt64Array::from_iter_values(files.iter().map(|it| it.bytes)));

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow_flight::sql::{ActionCreatePreparedStatementResult, Command};
 use bytes::Bytes;
-use ebbtide_engine::exchange::byte_size;
+use ebbtide_engine::batch::byte_size;
 use ebbtide_proto::QueryError;
 use tonic::Status;
 use uuid::Uuid;

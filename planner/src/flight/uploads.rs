@@ -13,8 +13,8 @@ use arrow_flight::sql::{
 };
 use arrow_flight::{FlightData, PutResult};
 use datafusion::common::TableReference;
+use ebbtide_engine::batch::{byte_size, with_schema};
 use ebbtide_engine::error::query_error;
-use ebbtide_engine::exchange::{byte_size, with_schema};
 use ebbtide_proto::QueryError;
 use ebbtide_proto::query_error::Kind;
 use futures::stream::{self, BoxStream};

@@ -11,12 +11,13 @@ pub fn before_secret(text: &str) -> Option<&str> {
         let lower = word.trim_end().to_ascii_lowercase();
         may_name_key |= matches!(
             (&*last, &*lower),
-            ("" | ";", "set")
-                | (_, "options(" | "credentials(" | "credentials=(")
+            (_, "options(" | "credentials(" | "credentials=(")
                 | ("options" | "credentials", "(" | "=")
                 | ("create" | "replace" | "persistent" | "temporary", "secret" | "secret(")
         );
-        if may_hold_secret(word) || may_name_key && KEY_NAMES.iter().any(|it| lower.contains(it)) {
+        let is_set = matches!(last.rsplit([';', '/']).next(), Some("set" | "session" | "global"));
+        let names_key = (may_name_key || is_set) && KEY_NAMES.iter().any(|it| lower.contains(it));
+        if names_key || may_hold_secret(word) {
             return Some(&text[..start]);
         }
         start += word.len();

@@ -14,6 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::answer::Answer;
 
+/// Each takes one of the 128 turns that tokio gives a poll, and one must be left to reach a table.
+const MOST_PAUSING: usize = 64;
+
 /// On a thread of its own, so that a heavy one holds up no other call. Dropping the future stops it.
 pub async fn run(
     plan: Arc<dyn ExecutionPlan>,
@@ -21,9 +24,15 @@ pub async fn run(
     mut answer: Answer,
 ) -> Result<Answer> {
     let collect = async move {
-        // A join of a few batches can make any number, so every operator must be able to pause.
-        let pausing =
-            plan.transform_up(|it| Ok(Transformed::yes(Arc::new(CooperativeExec::new(it)) as _)));
+        // A join of a few batches can make any number, so it must be able to pause.
+        let mut left = MOST_PAUSING;
+        let pausing = plan.transform_up(|plan| {
+            if plan.children().len() < 2 || left == 0 {
+                return Ok(Transformed::no(plan));
+            }
+            left -= 1;
+            Ok(Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _))
+        });
         let mut batches = execute_stream(pausing?.data, context)?;
         while let Some(batch) = batches.try_next().await? {
             answer.push(batch).map_err(carry)?;

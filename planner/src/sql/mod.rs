@@ -24,7 +24,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::CatalogProviderList;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use ebbtide_engine::session;
+use ebbtide_engine::{pin, session};
 use ebbtide_proto::QueryError;
 
 use crate::Cluster;
@@ -66,10 +66,7 @@ impl Compiler {
                 builder.with_config(config.clone()).with_optimizer_rules(session::logical_rules());
             builder.with_runtime_env(cluster.store.runtime().clone()).build()
         };
-        let (state, local) = (
-            finish(session::builder()),
-            finish(SessionStateBuilder::new().with_default_features()),
-        );
+        let (state, local) = (finish(pin::session()), finish(session::builder()));
         Ok(Self { sources: Arc::new(Sources { cluster, data, warehouse, state }), local })
     }
 

@@ -8,8 +8,8 @@ use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
+use ebbtide_engine::batch::cast_batch;
 use ebbtide_engine::error::{carry, query_error};
-use ebbtide_engine::exchange::cast_batch;
 use ebbtide_engine::staging;
 use ebbtide_proto::{QueryError, QueryId, StageReport};
 

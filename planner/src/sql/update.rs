@@ -73,7 +73,7 @@ async fn write(
     let mut files = Vec::new();
     if let Some(query) = query {
         let cluster = &context.scope.sources.cluster;
-        let plan = shape.write(query, &writing.folder)?.for_cluster(cluster.tuning(), false);
+        let plan = query.writing(&shape, &writing.folder)?.for_cluster(cluster.tuning(), false);
         let answer = cluster.run(id, plan, true).await.map_err(carry)?;
         for batch in answer.batches() {
             files.extend(Written::read(&batch.map_err(carry)?)?);

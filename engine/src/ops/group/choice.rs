@@ -9,8 +9,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::expressions::{CaseExpr, CastExpr, Literal};
 
+use crate::expr::{Expr, as_col};
 use crate::ops::passing;
-use crate::rel::expr::{Expr, as_col};
 
 pub fn evaluate(argument: &Expr, batch: &RecordBatch) -> Result<ArrayRef> {
     let rows = batch.num_rows();

@@ -19,8 +19,8 @@ use itertools::Itertools;
 use super::choice;
 use super::groups::{Drained, Groups, Inputs};
 use super::keys::stored_type;
-use crate::exchange::with_schema;
-use crate::rel::expr::{Expr, as_col};
+use crate::batch::with_schema;
+use crate::expr::{Expr, as_col};
 
 /// The groups by columns are passed on once there are this many, while they still fit in cache.
 const MOST_BY_COLUMNS: usize = 1 << 15;

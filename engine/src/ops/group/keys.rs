@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayData, ArrayRef, ByteView, NullBufferBuilder, make
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 
-use crate::exchange::hash::{is_integer, values};
+use crate::numbers::{is_integer, values};
 use crate::ops::text::{INLINE_BYTES, Texts};
 
 pub struct KeyColumn {

@@ -24,9 +24,10 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::stream::{Batches, as_plan, sliced, taking_turns};
+use super::once::as_plan;
+use super::stream::{Batches, sliced, taking_turns};
 use super::{Node, Plan};
-use crate::exchange::with_schema;
+use crate::batch::with_schema;
 use grouper::{Grouper, key_types};
 use groups::Drained;
 pub use keys::stored_type;
@@ -109,7 +110,8 @@ impl Run {
             }
             AggregateInputMode::Partial => input.schema(),
         };
-        let states = as_plan(schema.clone(), self.states(stop, schema))?;
+        let states =
+            as_plan(EmptyExec::new(schema.clone()).properties().clone(), self.states(stop, schema));
         let last = step(AggregateMode::Final, grouping.as_final(), states)?;
         let schema = exec.schema();
         let relabel =

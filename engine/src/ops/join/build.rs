@@ -11,9 +11,9 @@ use futures::TryStreamExt;
 use super::bounds::Bounds;
 use super::index::INDEX_BYTES_PER_ROW;
 use super::table::JoinTable;
-use crate::exchange::{byte_size, compact};
+use crate::batch::{byte_size, compact};
 use crate::ops::{Node, Plan};
-use crate::task::Scope;
+use crate::scope::Scope;
 use crate::wire::Join;
 
 /// Keeps a table's row numbers, and its strings' offsets, within 32 bits.

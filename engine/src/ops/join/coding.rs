@@ -4,7 +4,8 @@ use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::common::Result;
 
-use crate::exchange::hash::{hash_rows, integers};
+use crate::exchange::hash::hash_rows;
+use crate::numbers::integers;
 
 /// The code of a key that can match nothing.
 pub const NO_KEY: u64 = u64::MAX;

@@ -22,9 +22,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Node;
 use super::stream::{Batches, paced};
+use crate::batch::{byte_size, compact};
 use crate::error::carry;
-use crate::exchange::{Output, byte_size, compact};
-use crate::task::Scope;
+use crate::exchange::Output;
+use crate::scope::Scope;
 use crate::wire::Join;
 use crate::wire::join::Keep;
 use build::Pieces;

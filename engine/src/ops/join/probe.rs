@@ -10,10 +10,9 @@ use datafusion::common::Result;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::table::{JoinTable, Probe, Sought};
-use crate::exchange::with_schema;
+use crate::batch::{BATCH_ROWS, with_schema};
 use crate::ops::Node;
 use crate::ops::stream::positions;
-use crate::session::BATCH_ROWS;
 use crate::wire::Join;
 use crate::wire::join::Keep;
 

@@ -15,7 +15,7 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use super::bounds::{Bounds, Sorted};
 use super::coding::Keys;
 use super::index::{Cursor, Index};
-use crate::exchange::byte_size;
+use crate::batch::byte_size;
 use crate::ops::text::Texts;
 use crate::wire::Join;
 

@@ -17,10 +17,10 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::stream::{Batches, as_plan, taking_turns};
+use super::once::as_plan;
+use super::stream::{Batches, taking_turns};
 use super::{Node, Plan};
-use crate::exchange::{byte_size, compact, is_flat, with_schema};
-use crate::session::BATCH_ROWS;
+use crate::batch::{BATCH_ROWS, byte_size, compact, is_flat, with_schema};
 
 /// The sort itself cannot pause, so this bounds how long it keeps its thread.
 const MOST_ROWS: usize = 4 << 20;
@@ -62,7 +62,8 @@ async fn sort(exec: SortExec, context: Arc<TaskContext>) -> Result<Batches> {
         // The rows are in memory twice while they are made into one batch.
         let needed = 2 * bytes + keys.size() + order::BYTES_PER_ROW * keys.num_rows();
         if keys.num_rows() > MOST_ROWS || bytes > MOST_BYTES || memory.try_resize(needed).is_err() {
-            let input = as_plan(schema, stream::iter(batches).map(Ok).chain(input).boxed())?;
+            let rows = stream::iter(batches).map(Ok).chain(input).boxed();
+            let input = as_plan(exec.input().properties().clone(), rows);
             return Ok(SortExec::new(exec.expr().clone(), input).execute(0, context)?.boxed());
         }
     }

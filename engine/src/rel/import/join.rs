@@ -9,8 +9,8 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use itertools::Itertools;
 
 use super::{Importer, conjuncts};
+use crate::expr::{Expr, lift};
 use crate::ops::Plan;
-use crate::rel::expr::{Expr, lift};
 use crate::rel::{InnerJoins, Join, Kind, Rel, estimate};
 
 impl Importer {

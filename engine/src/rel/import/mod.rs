@@ -26,10 +26,10 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use itertools::Itertools;
 
 use super::estimate::{self, Estimate, selectivity};
-use super::expr::{Expr, as_col, lift};
 use super::repeats::Repeats;
 use super::shapes::{partial_aggregate, reads_work_table, window_keys};
 use super::{Aggregate, Col, ColumnInfo, Columns, Kind, Opaque, Rel, Scan, Shared, Sort, Spread};
+use crate::expr::{Expr, as_col, lift};
 use crate::ops::{Node, Plan};
 use crate::wire::node::Op;
 
@@ -174,7 +174,7 @@ impl Importer {
         distinct: f64,
     ) -> Vec<Col> {
         let info = |field: &FieldRef| {
-            let width = estimate::width(field.data_type(), None);
+            let width = crate::numbers::width(field.data_type(), None);
             ColumnInfo { field: field.clone(), distinct: distinct.max(1.0), range: None, width }
         };
         fields.into_iter().map(|field| self.columns.add(info(field))).collect()
@@ -186,7 +186,7 @@ impl Importer {
             field: field.clone(),
             distinct: column.distinct,
             range: column.min.zip(column.max),
-            width: estimate::width(field.data_type(), Some(column.width)),
+            width: crate::numbers::width(field.data_type(), Some(column.width)),
         });
         let cols: Vec<_> = infos.map(|info| self.columns.add(info)).collect();
         let scan = Scan { table: table.clone(), cols: cols.clone(), filters: Vec::new() };
@@ -222,7 +222,7 @@ impl Importer {
         for (expr, field) in exprs {
             let expr = self.lift(expr, &mut input)?;
             cols.push(as_col(&expr).unwrap_or_else(|| {
-                let sources = super::expr::columns([&expr]);
+                let sources = crate::expr::columns([&expr]);
                 let distinct =
                     sources.iter().map(|&col| self.columns[col].distinct).product::<f64>();
                 let col = self.fresh([&field], distinct.min(input.estimate.rows))[0];

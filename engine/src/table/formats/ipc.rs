@@ -10,7 +10,7 @@ use arrow::ipc::reader::{FileReader, StreamReader};
 use datafusion::common::Result;
 
 use super::{Format, Rows, Survey, decompressed};
-use crate::rel::estimate::width;
+use crate::numbers::width;
 use crate::table::File;
 use crate::table::drift::conform;
 use crate::table::sequential::Sequential;

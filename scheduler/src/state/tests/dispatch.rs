@@ -1,6 +1,7 @@
 //! Who coordinates, and which task runs where, when nothing fails.
 
 use ebbtide_proto::StagePlan;
+use ebbtide_proto::event::Kind;
 use ebbtide_proto::to_executor::Body;
 use ebbtide_recovery::directory;
 
@@ -95,4 +96,17 @@ fn a_stage_with_no_tasks_is_done_at_once() {
     let mut cluster = Cluster::new(1);
     cluster.submit(1, &[Scan(0), Wide(1), Narrow(0)]);
     cluster.assert_delivers_in_attempt(1);
+}
+
+#[test]
+fn a_straggler_gets_a_second_attempt_only_if_another_executor_has_room() {
+    let mut cluster = Cluster::new(0);
+    cluster.join(1, |it| it.cores = 2);
+    cluster.submit(1, &[Scan(2)]);
+    cluster.finish_on(1);
+    cluster.pass(60 * SECOND);
+    assert_eq!(cluster.count(Kind::SecondAttempt), 0);
+    cluster.join(2, |_| {});
+    cluster.pass(SECOND);
+    assert_eq!((cluster.count(Kind::SecondAttempt), cluster.running.len()), (1, 2));
 }

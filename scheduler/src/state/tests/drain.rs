@@ -84,7 +84,7 @@ fn one_failed_checkpoint_pauses_checkpoints_and_does_not_end_them() {
     cluster.end_copy(Some("slow down"));
     cluster.pass(9 * SECOND);
     assert!(cluster.copies.is_empty());
-    cluster.pass(SECOND);
+    cluster.pass(4 * SECOND);
     cluster.end_copy(None);
     assert_eq!(cluster.count(Kind::Checkpoint), 3);
 }

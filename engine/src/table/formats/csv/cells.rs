@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{Datelike, NaiveTime, Timelike, Utc};
 
 use super::dates::{leading_number, moment, time};
-use super::numbers::number;
+use super::numbers::{either_way, number};
 use crate::wire::Spelling;
 
 /// These mean null in any column but one of text.
@@ -30,6 +30,9 @@ pub struct Guess {
     not_integer: bool,
     not_float: bool,
     not_time: bool,
+    /// A plus before many digits, which is a phone number's unless other values have a sign.
+    has_phone: bool,
+    has_sign: bool,
     has_time_of_day: bool,
     has_nanoseconds: bool,
     /// Whether a cell has shown each to be false, and whether true.
@@ -62,6 +65,9 @@ impl Guess {
         let digits = cell.trim_start_matches(['-', '+']).as_bytes();
         // A leading zero makes a code, such as a postal one.
         let is_code = matches!(digits, [b'0', next, ..] if next.is_ascii_digit());
+        let is_phone = cell.starts_with('+') && digits.len() >= 8;
+        self.has_phone |= is_phone;
+        self.has_sign |= !is_phone && cell.starts_with(['-', '+']);
         let (is_integer, is_float) = match number(cell, decimal_comma) {
             Ok(number) if !is_code => match number.parse::<i64>() {
                 Ok(integer) => (true, integer.unsigned_abs() <= EXACT_FLOATS),
@@ -99,6 +105,7 @@ impl Guess {
         match self {
             Self { has_value: false, .. } => DataType::Null,
             Self { not_boolean: false, .. } => DataType::Boolean,
+            Self { not_integer: false, has_phone: true, has_sign: false, .. } => DataType::Utf8View,
             Self { not_integer: false, .. } => DataType::Int64,
             Self { not_float: false, .. } => DataType::Float64,
             Self { not_time: false, has_time_of_day: false, .. } => DataType::Date32,
@@ -115,7 +122,7 @@ impl Guess {
         Spelling {
             day_first,
             decimal_comma: shown(self.decimal_comma, kind.is_numeric()),
-            null: None,
+            ..Spelling::default()
         }
     }
 }
@@ -135,6 +142,9 @@ pub fn respell<'a>(
     let is_iso_date = cell.len() == 10 && cell.as_bytes()[4] == b'-';
     Ok(Some(match kind {
         _ if cell.is_empty() || NULL_WORDS.contains(&cell) => return Ok(None),
+        _ if kind.is_numeric() && spelling.dots_may_group() && spelling.decimal_comma.is_none() => {
+            either_way(cell)?
+        }
         _ if kind.is_numeric() => number(cell, spelling.decimal_comma)?,
         DataType::Date32 if !is_iso_date => match time(cell, spelling.day_first)? {
             time if time.time() == NaiveTime::MIN => time.date().to_string().into(),

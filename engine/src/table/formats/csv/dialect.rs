@@ -3,7 +3,7 @@
 use csv_nose::{Metadata, Quote, Sniffer};
 use itertools::Itertools;
 
-use super::cells::is_text;
+use super::header::{Row, count_titles, is_header, is_labels};
 use super::records::Records;
 use crate::table::Options;
 use crate::wire::Csv;
@@ -41,6 +41,9 @@ pub fn sniff(text: &[u8], options: &Options) -> Result<Csv, &'static str> {
     if csv.delimiter == u32::from(b',') {
         csv.spelling.decimal_comma.get_or_insert(false);
     }
+    // Semicolons are what a spreadsheet writes where the decimal mark is a comma.
+    csv.spelling.dots_may_group = Some(csv.delimiter == u32::from(b';'));
+    csv.escape = csv.escape.or(has_escaped_quote(text, &csv).then_some(b'\\'.into()));
 
     let mut records = Records::new(text, &csv, None);
     let rows = std::iter::from_fn(|| {
@@ -53,8 +56,7 @@ pub fn sniff(text: &[u8], options: &Options) -> Result<Csv, &'static str> {
         None => count_titles(&rows, dialect.header.num_preamble_rows),
     };
     let Some(first) = rows.get(titles) else { return Ok(csv) };
-    // The sniffer takes a header over columns of text for data.
-    let looks_so = is_labels(first) || dialect.header.has_header_row;
+    let looks_so = is_header(first, &rows[titles + 1..], dialect.header.has_header_row);
     csv.has_header = options.has_header.unwrap_or(looks_so);
     csv.rows_above = (options.skip_rows.unwrap_or(0) + titles + usize::from(csv.has_header)) as u64;
     csv.padded = first.len() > 1 && first[1..].iter().all(|it| it.starts_with(' '));
@@ -92,28 +94,25 @@ fn ask(lines: &[u8], options: &Options) -> Option<Metadata> {
     std::iter::once(best).chain(rivals).min_by_key(titles)
 }
 
-type Row = Vec<String>;
-
-fn filled(row: &Row) -> usize {
-    row.iter().filter(|it| !it.trim().is_empty()).count()
-}
-
-fn is_labels(row: &Row) -> bool {
-    row.iter().all(|cell| cell.trim().is_empty() || is_text(cell.trim()))
-}
-
-/// The sniffer counts the rows at the top that start with `#` or have another number of cells.
-fn count_titles(rows: &[Row], sniffed: usize) -> usize {
-    let widest = rows.iter().map(filled).max().unwrap_or(0);
-    // It also counts a header such as `#,name`, and good rows above a bad one. Those must stay.
-    let Some(next) = rows.get(sniffed) else { return 0 };
-    let is_title = |row: &&Row| match (is_labels(next), row[0].starts_with('#')) {
-        (true, is_comment) => is_comment || filled(row) != filled(next),
-        (false, is_comment) => filled(row) < 2 || (is_comment && filled(row) != widest),
-    };
-    let sniffed = rows[..sniffed].iter().take_while(is_title).count();
-    // A spreadsheet pads a title with empty cells, so that it has the table's width.
-    let is_sparse = |row: &&Row| 2 * filled(row) <= widest;
-    let padded = sniffed + rows[sniffed..].iter().take_while(is_sparse).count();
-    if rows.get(padded).is_some_and(is_labels) { padded } else { sniffed }
+/// Spark writes a quote within a value as `\"`. By the usual rules that closes the value, and no
+/// text could follow.
+fn has_escaped_quote(text: &[u8], csv: &Csv) -> bool {
+    let (quote, ends) = (csv.quote as u8, [csv.delimiter as u8, b'\r', b'\n']);
+    let (mut is_quoted, mut at) = (false, 0);
+    while let Some(&byte) = text.get(at) {
+        let (before, after) = (text[..at].last(), &text[at + 1..]);
+        if byte == quote && !is_quoted {
+            is_quoted = before.is_none_or(|it| ends.contains(it));
+        } else if byte == quote && after.first() == Some(&quote) {
+            at += 1;
+        } else if byte == quote {
+            let mut rest = after.iter().take_while(|it| !ends.contains(it));
+            if before == Some(&b'\\') && rest.any(|it| !it.is_ascii_whitespace()) {
+                return true;
+            }
+            is_quoted = false;
+        }
+        at += 1;
+    }
+    false
 }

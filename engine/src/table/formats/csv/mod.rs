@@ -3,6 +3,7 @@
 mod cells;
 mod dates;
 mod dialect;
+mod header;
 mod numbers;
 mod read;
 mod records;
@@ -23,6 +24,9 @@ use crate::wire::{Csv, Reading, Spelling, reading};
 use cells::Guess;
 pub use read::read;
 use records::{Problem, Records};
+
+const SOME_HEADERS: &str = "only some seem to start with a header; use CREATE EXTERNAL TABLE with \
+    OPTIONS ('has_header' 'true'), or 'false'";
 
 pub fn survey(file: Arc<File>, mut reading: Reading, question: &Question) -> Result<Survey> {
     let sample = Sample::take(&file, &mut reading, question)?;
@@ -102,9 +106,15 @@ pub fn share_spelling<'a>(readings: impl Iterator<Item = &'a mut Reading>) {
 }
 
 /// Gives columns whose headers differ only in case the name that the first file has for them.
-pub fn share_names<'a>(readings: impl Iterator<Item = &'a mut Reading>) {
+pub fn share_names<'a>(
+    readings: impl Iterator<Item = &'a mut Reading>,
+) -> Result<(), &'static str> {
+    let files = readings.filter_map(csv_of).filter(|csv| !csv.columns.is_empty()).collect_vec();
+    if !files.iter().map(|csv| csv.has_header).all_equal() {
+        return Err(SOME_HEADERS);
+    }
     let mut names = HashMap::new();
-    for csv in readings.filter_map(csv_of) {
+    for csv in files {
         for index in 0..csv.columns.len() {
             let own = &csv.columns[index];
             let first = names.entry(own.to_lowercase()).or_insert_with(|| own.clone());
@@ -113,6 +123,7 @@ pub fn share_names<'a>(readings: impl Iterator<Item = &'a mut Reading>) {
             }
         }
     }
+    Ok(())
 }
 
 /// Gives a file's columns their declared names: by its header if that has them, else in order.
@@ -120,7 +131,10 @@ pub fn name_columns(reading: &mut Reading, declared: &[&String]) -> Result<(), S
     let Some(csv) = csv_of(reading).filter(|csv| !csv.columns.is_empty()) else { return Ok(()) };
     let find = |name: &String| declared.iter().find(|it| it.to_lowercase() == name.to_lowercase());
     let (have, want) = (csv.columns.len(), declared.len());
-    if csv.has_header && csv.columns.iter().filter_map(find).count() == have.min(want) {
+    // Going in order would put such a column's values under another's name.
+    let is_moved = |(at, name)| find(name).is_some_and(|found| declared.get(at) != Some(found));
+    let has_all = csv.columns.iter().filter_map(find).count() == have.min(want);
+    if csv.has_header && (has_all || csv.columns.iter().enumerate().any(is_moved)) {
         for column in csv.columns.iter_mut().filter(|it| !declared.contains(&&**it)) {
             *column = find(column).map_or_else(String::new, |it| it.to_string());
         }

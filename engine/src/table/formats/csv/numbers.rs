@@ -18,6 +18,14 @@ pub fn number(cell: &str, decimal_comma: Option<bool>) -> Result<Cow<'_, str>, M
     }
 }
 
+/// The number, unless it would be another with a decimal comma.
+pub fn either_way(cell: &str) -> Result<Cow<'_, str>, Misfit> {
+    match cell.contains('.') && !cell.contains(',') && ungroup(cell, true).is_some() {
+        true => Err(Misfit::Ambiguous("decimal_comma")),
+        false => number(cell, None),
+    }
+}
+
 /// Turns `1,234.5`, or with a decimal comma `1.234,5`, into `1234.5`.
 fn ungroup(cell: &str, decimal_comma: bool) -> Option<String> {
     let (point, mark) = if decimal_comma { (',', '.') } else { ('.', ',') };

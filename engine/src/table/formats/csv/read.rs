@@ -11,9 +11,8 @@ use ebbtide_proto::query_error::Kind;
 
 use super::cells::{Misfit, respell};
 use super::records::Records;
+use crate::batch::{BATCH_ROWS, with_schema};
 use crate::error::refuse;
-use crate::exchange::with_schema;
-use crate::session::BATCH_ROWS;
 use crate::table::drift::DECLARE;
 use crate::table::formats::Rows;
 use crate::table::formats::text::{self, BATCH_BYTES};

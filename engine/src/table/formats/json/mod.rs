@@ -15,8 +15,8 @@ use ebbtide_proto::query_error::Kind;
 
 use super::text::{self, BATCH_BYTES, MOST_ROW_BYTES, READ_BYTES};
 use super::{Format, Rows};
+use crate::batch::BATCH_ROWS;
 use crate::error::refuse;
-use crate::session::BATCH_ROWS;
 use crate::table::File;
 use crate::table::drift::{conform, map_leaves};
 use crate::wire::{Reading, Span, reading};

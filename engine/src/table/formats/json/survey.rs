@@ -101,6 +101,18 @@ impl Found {
     }
 }
 
+/// Makes text of an integer that is too large for `BIGINT`. As floats, two such ids could be equal.
+fn keep_digits(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_u64() && !number.is_i64() => {
+            *value = number.to_string().into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(keep_digits),
+        Value::Object(members) => members.values_mut().for_each(keep_digits),
+        _ => {}
+    }
+}
+
 impl<'de> DeserializeSeed<'de> for &mut Found {
     type Value = ();
 
@@ -118,10 +130,11 @@ impl<'de> Visitor<'de> for &mut Found {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         let mut object = Map::new();
-        while let Some((key, value)) = members.next_entry::<String, Value>()? {
+        while let Some((key, mut value)) = members.next_entry::<String, Value>()? {
             if !self.order.contains_key(&key) {
                 self.order.insert(key.clone(), self.order.len());
             }
+            keep_digits(&mut value);
             object.insert(key, value);
         }
         self.rows += 1;

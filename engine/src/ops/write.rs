@@ -13,14 +13,13 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use ebbtide_proto::query_error::Kind;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::file::File;
-use super::{Folder, Format, LEASE, Shape, Written, partitions};
+use crate::batch::with_schema;
 use crate::error::refuse;
-use crate::exchange::with_schema;
 use crate::ops::Node;
 use crate::ops::stream::{Batches, sliced};
-use crate::task::Scope;
+use crate::scope::Scope;
 use crate::wire::Write;
+use crate::write::{File, Folder, Format, LEASE, Shape, Written, partitions};
 
 /// A task starts another file once one has this size.
 const FILE_BYTES: usize = 256 << 20;

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, Int64Array, UInt32Array, new_null_array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::format::DEFAULT_CAST_OPTIONS;
-use datafusion::common::nested_struct::cast_column;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
@@ -18,7 +16,8 @@ use super::ROW_INDEX;
 use super::chunks::Chunks;
 use super::constants::Constants;
 use super::flat::FlatReader;
-use crate::session::BATCH_ROWS;
+use crate::batch::BATCH_ROWS;
+use crate::table::{FileVersion, drift, leaves};
 
 /// Decoded rows of a column.
 #[derive(Clone)]
@@ -52,7 +51,7 @@ pub fn gather(values: &UInt32Array, at: &UInt32Array) -> UInt32Array {
 pub enum ColumnReader {
     Flat(Box<FlatReader>),
     /// The parquet crate's reader, for nested types and the rarer encodings.
-    General(GeneralReader),
+    General(Box<GeneralReader>),
     /// The file does not have the column.
     Missing(DataType),
     /// The value of every row, once.
@@ -61,16 +60,9 @@ pub enum ColumnReader {
     RowIndex(i64),
 }
 
-/// The file's leaf columns that make up `field`.
-pub fn leaves(footer: &ArrowReaderMetadata, field: &Field) -> Vec<usize> {
-    let schema = footer.parquet_schema();
-    (0..schema.num_columns())
-        .filter(|&leaf| schema.get_column_root(leaf).name() == field.name())
-        .collect()
-}
-
 impl ColumnReader {
     pub fn new(
+        file: &FileVersion,
         chunks: &Chunks,
         footer: &ArrowReaderMetadata,
         group: usize,
@@ -100,12 +92,13 @@ impl ColumnReader {
                 .with_batch_size(BATCH_ROWS)
                 .build()?;
         let current = new_null_array(&DataType::Null, 0);
-        Ok(Self::General(GeneralReader {
+        Ok(Self::General(Box::new(GeneralReader {
             batches,
             field: Arc::new(field.clone()),
+            file: file.clone(),
             current,
             first: 0,
-        }))
+        })))
     }
 
     /// The rows of `window`, or those of them that `selection` lists, counted from its start.
@@ -132,6 +125,7 @@ impl ColumnReader {
 pub struct GeneralReader {
     batches: ParquetRecordBatchReader,
     field: Arc<Field>,
+    file: FileVersion,
     current: ArrayRef,
     /// The row at which `current` starts.
     first: usize,
@@ -157,10 +151,6 @@ impl GeneralReader {
         if let Some(selection) = selection {
             array = take(&array, selection, None)?;
         }
-        if array.data_type() == self.field.data_type() {
-            return Ok(array);
-        }
-        cast_column(&array, self.field.data_type(), &DEFAULT_CAST_OPTIONS)
-            .map_err(|it| ParquetError::External(it.into()))
+        drift::cast(&array, &self.field, &self.file).map_err(|it| ParquetError::External(it.into()))
     }
 }

@@ -11,6 +11,9 @@ use arrow::error::ArrowError;
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 
+/// The rows in a batch that operators aim for.
+pub const BATCH_ROWS: usize = 8192;
+
 /// Makes a batch that keeps its row count even with no columns.
 pub fn with_schema(
     schema: &SchemaRef,

@@ -12,11 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::constants::Constants;
 use super::{ROW_INDEX, Recipe};
-use crate::exchange::with_schema;
+use crate::batch::with_schema;
 use crate::ops::stream::Batches;
+use crate::scope::Scope;
 use crate::table::FileVersion;
 use crate::table::formats::{self, READER_BYTES, Rows, blocking};
-use crate::task::Scope;
 use crate::wire::{Span, Split};
 
 /// So many files of an object store are opened at once, each of which starts a small download.

@@ -32,7 +32,7 @@ use futures::{TryStreamExt, stream};
 use crate::ops::key_filter::KeySet;
 use crate::ops::stream::{Batches, paced};
 use crate::ops::{Node, Predicate};
-use crate::task::Scope;
+use crate::scope::Scope;
 use crate::wire::scan::step;
 use crate::wire::{self, share};
 

@@ -14,13 +14,13 @@ use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::chunks::Chunks;
-use super::column::leaves;
 use super::constants::Constants;
 use super::group::GroupReader;
 use super::{Recipe, Test};
 use crate::ops::stream::Batches;
+use crate::scope::Scope;
+use crate::table::leaves;
 use crate::table::{File, FileVersion, Format};
-use crate::task::Scope;
 use crate::wire::Split;
 
 /// The most that a task downloads ahead, and of how many files it asks for the footer at once.

@@ -7,8 +7,8 @@ use arrow::datatypes::Field;
 use datafusion::common::Result;
 
 use super::{FILE_NAME, Recipe, Test};
-use crate::codec::decode_scalar;
 use crate::wire::Split;
+use crate::wire::decode_scalar;
 
 /// Each array has one row.
 #[derive(Clone)]

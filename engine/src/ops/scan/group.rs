@@ -10,9 +10,8 @@ use datafusion::common::Result;
 use super::ahead::Group;
 use super::column::{ColumnReader, Values, gather};
 use super::{Recipe, Test, pages};
-use crate::exchange::with_schema;
+use crate::batch::{BATCH_ROWS, with_schema};
 use crate::ops::stream::positions;
-use crate::session::BATCH_ROWS;
 use crate::table::{File, Format};
 
 /// Windows grow up to this as tests drop rows, so that batches stay full.
@@ -57,7 +56,8 @@ impl GroupReader {
         let rows = pages::rows_to_read(&group, &recipe);
         let Group { file, footer, index, constants, chunks } = group;
         let fields = recipe.source.fields().iter();
-        let columns = fields.map(|it| ColumnReader::new(&chunks, &footer, index, it, &constants));
+        let columns = fields
+            .map(|it| ColumnReader::new(&file.version, &chunks, &footer, index, it, &constants));
         let columns = columns.collect::<Result<_, _>>();
         let columns = columns.map_err(|error| file.version.blame(Format::Parquet, error))?;
         let tests = vec![TestState::default(); recipe.tests.len()];

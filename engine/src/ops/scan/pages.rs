@@ -19,7 +19,7 @@ use parquet::file::page_index::index_reader::{decode_column_index, decode_offset
 
 use super::ahead::Group;
 use super::{Recipe, Test};
-use crate::session::BATCH_ROWS;
+use crate::batch::BATCH_ROWS;
 
 /// The runs of rows that may pass, in order. None is empty.
 pub fn rows_to_read(group: &Group, recipe: &Recipe) -> VecDeque<Range<usize>> {

@@ -1,5 +1,6 @@
 //! Expressions whose columns are query-wide numbers, and their way to and from positions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
@@ -12,7 +13,15 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, LambdaVariable,
 use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 
-use super::{Col, Cols};
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Col(pub usize);
+
+impl Col {
+    /// For a column that nothing refers to.
+    pub const UNNAMED: Self = Self(usize::MAX);
+}
+
+pub type Cols = BTreeSet<Col>;
 
 pub type Expr = Arc<dyn PhysicalExpr>;
 
