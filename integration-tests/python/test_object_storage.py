@@ -163,6 +163,13 @@ def test_sql_names_no_other_bucket_or_endpoint(cursor: Cursor, bucket: Bucket) -
     assert all("prefix=data" in it.path for it in bucket.proxy.requests)
 
 
+def test_a_path_that_only_looks_like_a_login_is_read(cursor: Cursor, bucket: Bucket) -> None:
+    bucket.put("data/t.parquet", parquet())
+    bucket.put("data/10:00/ann@example.org/t.parquet", parquet())
+    by_path = rows(cursor, SUM.format(f"'{bucket.url}/data/10:00/ann@example.org/*.parquet'"))
+    assert by_path == rows(cursor, SUM.format("t"))
+
+
 def test_no_key_is_ever_shown(cursor: Cursor, bucket: Bucket, tmp_path: Path) -> None:
     bucket.put("data/t.parquet", parquet())
     key_id, secret = bucket.server.key_id, bucket.server.secret
@@ -174,6 +181,10 @@ def test_no_key_is_ever_shown(cursor: Cursor, bucket: Bucket, tmp_path: Path) ->
         (
             f"select * from '{bucket.scheme}://{key_id}:{secret}@{bucket.name}/data/t.parquet'",
             "a password",
+        ),
+        *(
+            (f"select * from '{bucket.scheme}://{login}@{bucket.name}/data'", "a password")
+            for login in (f"a/{key_id}:{secret}", f"A+/{key_id}:{secret}", f"{key_id}:1/{secret}")
         ),
         (f"select * from '{bucket.url}/data/t.parquet?sig={secret}'", "a password"),
         (

@@ -1,6 +1,6 @@
 //! Files as tables: listed, surveyed once for each version, and pruned by what is known of them.
 
-mod bounds;
+pub(crate) mod bounds;
 mod cloud;
 pub(crate) mod drift;
 mod file;
@@ -21,7 +21,7 @@ pub(crate) use file::File;
 pub use files::Files;
 pub use formats::{Format, Options, without_compression};
 pub use load::{Declared, Source};
-pub use place::{Place, may_hold_secret};
+pub use place::{Place, holds_secret, may_hold_secret, secret_refused};
 pub use provider::FileTable;
 pub(crate) use statistics::leaves;
 pub(crate) use version::FileVersion;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Component, PathBuf};
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use ebbtide_proto::query_error::Kind;
 use object_store::path::Path;
 use url::Url;
@@ -26,9 +26,8 @@ impl Place {
             refuse(Kind::Invalid, format!("cannot use {place}: {cause}"))
         };
         let mut local = PathBuf::from(place);
-        if may_hold_secret(place) {
-            let message = "a URL may not have a password or a ?: keys come from the environment";
-            return Err(refuse(Kind::Denied, message));
+        if holds_secret(place) {
+            return Err(secret_refused());
         } else if place.contains("://") {
             let mut url = Url::parse(place).map_err(|cause| invalid(&cause))?;
             if url.fragment().is_some() {
@@ -62,12 +61,22 @@ impl fmt::Display for Place {
     }
 }
 
-/// Whether the text is a URL with a password or a query, which must not be repeated.
+/// Whether the text may be a URL with a password or a query, which must not be repeated.
 pub fn may_hold_secret(text: &str) -> bool {
     let Some((_, rest)) = text.split_once("://") else { return false };
     // A key may have a slash, and so not parse as a password.
-    let has_password = rest.split('/').next().is_some_and(|it| it.contains(':'));
-    rest.contains('?') || (has_password && rest.contains('@'))
+    rest.contains('?') || rest.split_once(':').is_some_and(|(_, after)| after.contains('@'))
+}
+
+/// A path such as `lake/at=10:00/to=ann@example.org` only looks so: it starts with a bucket's name.
+pub fn holds_secret(place: &str) -> bool {
+    let is_in_name = |it: u8| matches!(it, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-' | b'_' | b'@');
+    let bucket = place.split('/').nth(2).unwrap_or_default();
+    may_hold_secret(place) && (place.contains('?') || !bucket.bytes().all(is_in_name))
+}
+
+pub fn secret_refused() -> DataFusionError {
+    refuse(Kind::Denied, "a URL may not have a password or a ?: keys come from the environment")
 }
 
 /// Follows the links in the part of a path that exists. The rest may have only plain names.

@@ -8,7 +8,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Result;
 use ebbtide_engine::error::refuse;
 use ebbtide_engine::table::listing::{self, Glob};
-use ebbtide_engine::table::{Declared, Format, Options, Place, Source, may_hold_secret};
+use ebbtide_engine::table::{Declared, Format, Options, Place, Source, holds_secret};
 use ebbtide_proto::query_error::Kind;
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -87,7 +87,7 @@ fn in_format(files: Vec<ObjectMeta>, format: Option<Format>) -> Vec<ObjectMeta> 
 /// The folder and the glob within it. A local file whose name looks like a glob is just that file.
 fn split(cluster: &Cluster, location: &str) -> Result<(String, Glob)> {
     let whole = cluster.places.absolute(location);
-    if may_hold_secret(&whole) || std::path::Path::new(&whole).exists() {
+    if holds_secret(&whole) || std::path::Path::new(&whole).exists() {
         return Ok((whole, Glob::default()));
     }
     // The working folder's own name is no glob.

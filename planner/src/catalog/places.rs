@@ -2,7 +2,7 @@
 
 use datafusion::common::{DataFusionError, Result};
 use ebbtide_engine::error::refuse;
-use ebbtide_engine::table::{LOCAL, Place, display, may_hold_secret};
+use ebbtide_engine::table::{LOCAL, Place, display, may_hold_secret, secret_refused};
 use ebbtide_proto::query_error::Kind;
 use object_store::path::Path;
 
@@ -35,7 +35,7 @@ impl Places {
     pub fn resolve(&self, place: &str, access: Access) -> Result<Place> {
         match Place::find(place) {
             Ok(found) if self.permit(&found, access) => Ok(found),
-            Err(error) if may_hold_secret(place) => Err(error),
+            _ if may_hold_secret(place) => Err(secret_refused()),
             _ => Err(denied(place, access)),
         }
     }
