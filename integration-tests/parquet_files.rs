@@ -1,5 +1,8 @@
 //! The scan reads Parquet however it was written, and says which file is to blame when it cannot.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use ebbtide_benches::answers::Order;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
@@ -63,6 +66,38 @@ async fn every_encoding_page_size_and_codec_gives_the_same_rows() {
     for ((name, _), filter) in ways.iter().flat_map(|way| filters.map(|filter| (way, filter))) {
         let sql = format!("select * from {name} where {filter}");
         assert_eq!(rig.disagreement(&sql, Order::Any).await, None);
+    }
+}
+
+#[tokio::test]
+async fn nulls_and_repeats_are_read_in_runs_of_any_length() {
+    let (mut dice, rows) = (StdRng::seed_from_u64(1), 40_000);
+    let mut runs = |longest: usize, null_share: f64| -> ArrayRef {
+        let run = || {
+            let value = (!dice.random_bool(null_share)).then(|| dice.random_range(0..900));
+            std::iter::repeat_n(value, dice.random_range(1..=longest))
+        };
+        Arc::new(Int64Array::from_iter(std::iter::repeat_with(run).flatten().take(rows)))
+    };
+    let batch = [RecordBatch::try_from_iter([
+        ("rare", runs(1, 0.02)),
+        ("most", runs(1, 0.97)),
+        ("brief", runs(20, 0.3)),
+        ("lasting", runs(3000, 0.5)),
+    ])
+    .unwrap()];
+    let folder = TempDir::new().unwrap();
+    for (name, is_coded) in [("coded", true), ("plain", false)] {
+        let way = WriterProperties::builder().set_dictionary_enabled(is_coded);
+        let way = way.set_data_page_row_count_limit(1001).set_write_batch_size(1001);
+        write(&folder.path().join(format!("{name}.parquet")), &batch, way.build());
+    }
+    let rig = Rig::start(Setup { data: folder.path(), executors: 1, ..Setup::default() }).await;
+    for filter in ["true", "rare < 9", "rare > 90", "brief < 300", "lasting is null and most > 0"] {
+        for table in ["coded", "plain"] {
+            let sql = format!("select * from {table} where {filter}");
+            assert_eq!(rig.disagreement(&sql, Order::Any).await, None);
+        }
     }
 }
 

@@ -44,6 +44,18 @@ async fn sides_that_are_clustered_alike_are_neither_shuffled_nor_broadcast() {
 }
 
 #[tokio::test]
+async fn a_left_join_is_inner_if_a_later_join_drops_the_rows_that_it_pads() {
+    for (key, is_outer) in [("o_orderkey", false), ("c_nationkey", true)] {
+        let sql = format!(
+            "select c_name, o_clerk, n_name from customer left join orders on c_custkey = o_custkey \
+             join nation on {key} = n_nationkey"
+        );
+        let stages = stages(MANY_TASKS, &sql).await.join("\n");
+        assert_eq!(stages.contains("outer"), is_outer, "{stages}");
+    }
+}
+
+#[tokio::test]
 async fn few_groups_are_aggregated_before_a_join() {
     let sql = "select n_name, sum(c_acctbal) from customer join nation on c_nationkey = n_nationkey group by 1";
     let stages = stages("", sql).await.join("\n");

@@ -75,3 +75,15 @@ select id, first_value(s) over w, last_value(price) over w, last_value(id) over 
   first_value(s) ignore nulls over (partition by small order by id)
   from other window w as (partition by k order by id rows between 1 following and 3 following);
 select id, first_value(day) over (partition by k order by id), first_value(day) over (partition by k order by id desc) from other;
+
+-- Running values: by rows and by peers, across batches, from nulls, and beside other functions.
+select id, sum(price) over w, count(s) over w, count(*) over w, min(day) over w, max(moment) over w, sum(f) over w
+  from other window w as (partition by k order by id rows unbounded preceding);
+select id, sum(k) over w, count(kind) over w, max(tiny) over w, rank() over w
+  from other window w as (partition by flag order by day desc);
+select id, sum(wide) over w, lag(small) over (partition by small order by id) from other window w as (partition by small order by id);
+select v, sum(nullif(v % 7, 3)) over w, max(v * 31 % 99991) over w from generate_series(1, 150000) t(v)
+  window w as (order by case when v < 20000 then v / 3 when v < 100000 then 20000 else v end);
+select v, count(nullif(v % 7, 3)) over w, min(case when v > 9000 then v * 31 % 99991 end) over w from generate_series(1, 50000) t(v)
+  window w as (partition by v / 20000 order by v rows unbounded preceding);
+select small, sum(case when flag then price end), count(case when k > 100 then day else null end) from big group by small;

@@ -95,3 +95,11 @@ select t.id, o.id from (select id, k from tiny where k is null) t right join oth
 select t.id, e.id from tiny t left join empty e on t.k > e.k;
 select t.id, o.id from tiny t join other o on o.price between t.price - t.small and t.price + t.k / 20;
 select t.id, o.id from tiny t left join other o on t.day > o.day and t.f <= o.f and t.s >= o.s;
+
+-- A left join below an inner join on its right side's column, on its left side's, and where nulls match.
+select b.id, o.id, t.id from big b left join other o on b.id = o.id + 700 join tiny t on o.k = t.k;
+select b.id, o.id, t.id from tiny t join (other o right join big b on b.id = o.id) on o.small = t.id;
+select b.id, o.id, t.id, u.id from big b left join other o on b.id = o.id join tiny t on b.k = t.id join tiny u on o.small = u.id;
+select b.id, o.id, t.id from big b left join other o on b.id = o.id join tiny t on b.k = t.id;
+select count(*), count(o.id) from big b left join other o on b.id = o.id join tiny t on o.k is not distinct from t.k;
+select count(*), count(o.id) from big b left join other o on b.id = o.id join tiny t on coalesce(o.k, 7) = t.k;

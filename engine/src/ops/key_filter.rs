@@ -119,9 +119,9 @@ impl KeySet {
     }
 
     /// Whether any key from `low` to `high` may be in the set.
-    pub fn may_overlap(&self, low: i64, high: i64) -> bool {
+    pub fn may_overlap(&self, other: Zone) -> bool {
         let Some(zone) = self.zone else { return true };
-        let Zone { low, high } = zone.overlap(Zone { low, high });
+        let Zone { low, high } = zone.overlap(other);
         let word = |key: i64| (key.abs_diff(zone.low) / 64) as usize;
         low <= high
             && (!self.exact || self.words[word(low)..=word(high)].iter().any(|&word| word != 0))

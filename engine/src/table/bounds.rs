@@ -71,26 +71,13 @@ impl Bounds {
         })
     }
 
-    fn read(
+    pub fn read(
         footer: &ArrowReaderMetadata,
         groups: &[&RowGroupMetaData],
         field: &Field,
     ) -> Option<Self> {
+        let converter = trusted(footer, groups, field)?;
         let (wanted, groups) = (field.data_type(), || groups.iter().copied());
-        // A declared type may order the values otherwise, as text does numbers.
-        let stored = footer.schema().field_with_name(field.name()).ok()?.data_type();
-        widen(stored, wanted, Format::Parquet).filter(|wider| wider == wanted)?;
-        let converter =
-            StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema());
-        let converter = converter.ok()?.with_missing_null_counts_as_zero(false);
-        let leaf = converter.parquet_column_index()?;
-        // Old writers compared bytes as signed numbers, which gives wrong bounds.
-        let mut chunks = groups().filter_map(|group| group.columns().get(leaf)?.statistics());
-        let is_signed = footer.parquet_schema().column(leaf).sort_order().is_signed()
-            && stored.primitive_width().is_some_and(|width| width <= 8);
-        if !is_signed && chunks.any(|statistics| statistics.is_min_max_deprecated()) {
-            return None;
-        }
         Some(Self {
             mins: cast(&converter.row_group_mins(groups()).ok()?, wanted).ok()?,
             maxes: cast(&converter.row_group_maxes(groups()).ok()?, wanted).ok()?,
@@ -106,8 +93,8 @@ impl Bounds {
         Some((numbers(&self.mins).reduce(f64::min)?, numbers(&self.maxes).reduce(f64::max)?))
     }
 
-    /// Each row group's zone, if the column is of integers and the groups differ in them.
-    pub fn zones(&self) -> Option<Vec<Zone>> {
+    /// Each row group's zone where that is known, if the column is of integers.
+    pub fn known_zones(&self) -> Option<Vec<Option<Zone>>> {
         let (mins, maxes) = (integers(&self.mins)?, integers(&self.maxes)?);
         let known = |group: usize| {
             let zone = Zone { low: mins[group], high: maxes[group] };
@@ -115,7 +102,12 @@ impl Bounds {
             (self.mins.is_valid(group) && self.maxes.is_valid(group) && !zone.is_empty())
                 .then_some(zone)
         };
-        let known = (0..mins.len()).map(known).collect_vec();
+        Some((0..mins.len()).map(known).collect())
+    }
+
+    /// Each row group's zone, if the groups differ in them.
+    pub fn zones(&self) -> Option<Vec<Zone>> {
+        let known = self.known_zones()?;
         let whole = known.iter().flatten().copied().reduce(Zone::hull)?;
         let widths: f64 = known.iter().map(|zone| zone.unwrap_or(whole).width()).sum();
         let is_clustered = widths <= WIDEST_ZONES * whole.width() * known.len() as f64;
@@ -135,4 +127,29 @@ impl Bounds {
             && ranges.iter().all(|(min, max)| min <= max)
             && ranges.iter().tuple_windows().all(|(before, after)| before.1 < after.0)
     }
+}
+
+/// Reads a column's bounds in these groups and their pages, if they hold for it as it is typed.
+pub fn trusted<'a>(
+    footer: &'a ArrowReaderMetadata,
+    groups: &[&RowGroupMetaData],
+    field: &Field,
+) -> Option<StatisticsConverter<'a>> {
+    // A declared type may order the values otherwise, as text does numbers.
+    let stored = footer.schema().field_with_name(field.name()).ok()?.data_type();
+    widen(stored, field.data_type(), Format::Parquet).filter(|wider| wider == field.data_type())?;
+    let converter =
+        StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema());
+    let converter = converter.ok()?.with_missing_null_counts_as_zero(false);
+    let leaf = converter.parquet_column_index()?;
+    // Old writers compared bytes as signed numbers, which gives wrong bounds.
+    let mut chunks = groups.iter().filter_map(|group| group.columns().get(leaf)?.statistics());
+    let is_signed = footer.parquet_schema().column(leaf).sort_order().is_signed()
+        && stored.primitive_width().is_some_and(|width| width <= 8);
+    (is_signed || !chunks.any(|it| it.is_min_max_deprecated())).then_some(converter)
+}
+
+/// Bounds leave out NaN, which sorts above every number, so those of floats are only estimates.
+pub fn can_prune(field: &Field) -> bool {
+    !field.data_type().is_floating()
 }

@@ -11,7 +11,7 @@ use datafusion::common::{Column, ScalarValue};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::FileTable;
-use super::bounds::Bounds;
+use super::bounds::{Bounds, can_prune};
 use crate::numbers::is_integer;
 use crate::wire;
 
@@ -77,12 +77,9 @@ pub fn leaves(footer: &ArrowReaderMetadata, field: &Field) -> Vec<usize> {
 }
 
 impl FileTable {
-    /// Bounds leave out NaN, which sorts above every number, so floats are never pruned.
     fn bounds(&self, column: &Column) -> Option<&Bounds> {
         let schema = self.schema();
-        let (index, _) = schema
-            .column_with_name(&column.name)
-            .filter(|(_, it)| !it.data_type().is_floating())?;
+        let (index, _) = schema.column_with_name(&column.name).filter(|(_, it)| can_prune(it))?;
         self.column(index).bounds.as_ref()
     }
 }

@@ -3,8 +3,8 @@
 //! DataFusion filters the batch for each branch and merges the results, in case a branch can fail
 //! for the other's rows. Columns and constants cannot, so one `take` will do.
 
-use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::{concat, take};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{concat, nullif, take};
 use datafusion::common::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::expressions::{CaseExpr, CastExpr, Literal};
@@ -35,6 +35,9 @@ pub fn evaluate(argument: &Expr, batch: &RecordBatch) -> Result<ArrayRef> {
     let Some(((yes, yes_step), (no, no_step))) = branches else {
         return argument.evaluate(batch)?.into_array(rows);
     };
+    if yes_step == 1 && no_step == 0 && no.is_null(0) {
+        return Ok(nullif(&yes, &BooleanArray::new(!&passing(test, batch)?, None))?);
+    }
     let first_no = yes.len() as u32;
     let place = |(passed, row): (bool, u32)| {
         std::hint::select_unpredictable(passed, row * yes_step, first_no + row * no_step)

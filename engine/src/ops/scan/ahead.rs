@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 use futures::future::BoxFuture;
@@ -11,16 +10,16 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::statistics::Statistics;
 
 use super::chunks::Chunks;
 use super::constants::Constants;
 use super::group::GroupReader;
 use super::{Recipe, Test};
+use crate::numbers::is_integer;
 use crate::ops::stream::Batches;
 use crate::scope::Scope;
-use crate::table::leaves;
-use crate::table::{File, FileVersion, Format};
+use crate::table::bounds::Bounds;
+use crate::table::{File, FileVersion, Format, leaves};
 use crate::wire::Split;
 
 /// The most that a task downloads ahead, and of how many files it asks for the footer at once.
@@ -123,15 +122,6 @@ fn rules_out(
 ) -> bool {
     let Test::Keys(column, keys) = test else { return false };
     let field = recipe.source.field(*column);
-    let is_plain_number = |stored: &Field| {
-        let kind = stored.data_type();
-        kind == field.data_type() && (kind.is_signed_integer() || *kind == DataType::Date32)
-    };
-    let bounds = || match group.column(*leaves(footer, field).first()?).statistics()? {
-        Statistics::Int32(it) => Some((i64::from(*it.min_opt()?), i64::from(*it.max_opt()?))),
-        Statistics::Int64(it) => Some((*it.min_opt()?, *it.max_opt()?)),
-        _ => None,
-    };
-    footer.schema().field_with_name(field.name()).is_ok_and(is_plain_number)
-        && bounds().is_some_and(|(low, high)| !keys.may_overlap(low, high))
+    let zone = || Bounds::read(footer, &[group], field)?.known_zones()?.pop()?;
+    is_integer(field.data_type()) && zone().is_some_and(|zone| !keys.may_overlap(zone))
 }

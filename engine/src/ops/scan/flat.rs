@@ -1,11 +1,10 @@
 //! Decodes chosen rows of a column that is not nested, and is plain or dictionary encoded.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt32Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
@@ -17,8 +16,8 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunks::Chunks;
 use super::column::Values;
-use super::hybrid::Hybrid;
-use super::nulls::{count_values, skip_nulls, values_before};
+use super::hybrid::{BLOCK, Hybrid};
+use super::nulls::{Presence, spread};
 use super::plain::{Builder, PlainPage, Wanted};
 
 pub struct FlatReader {
@@ -39,8 +38,8 @@ pub struct FlatReader {
 struct DataPage {
     first_row: usize,
     values: PageValues,
-    /// If the page has nulls: for each row, and for its end, how many values come before.
-    values_before: Option<Vec<u32>>,
+    /// Absent if the page has no null.
+    presence: Option<Presence>,
 }
 
 enum PageValues {
@@ -54,8 +53,16 @@ struct Gathered {
     codes: Vec<u32>,
     plain: Option<Builder>,
     /// Empty until there is a null.
-    valid: Vec<bool>,
+    valid: BooleanBufferBuilder,
     rows: usize,
+}
+
+impl Gathered {
+    /// With a bit for each row so far.
+    fn valid(&mut self) -> &mut BooleanBufferBuilder {
+        self.valid.append_n(self.rows - self.valid.len(), true);
+        &mut self.valid
+    }
 }
 
 impl FlatReader {
@@ -103,7 +110,7 @@ impl FlatReader {
             parts: Vec::new(),
             codes: Vec::new(),
             plain: None,
-            valid: Vec::new(),
+            valid: BooleanBufferBuilder::new(0),
             rows: 0,
         };
         while gathered.rows < total {
@@ -122,19 +129,10 @@ impl FlatReader {
                     )
                 }
             };
-            let present;
-            let wanted = match &page.values_before {
+            let mut list = Vec::new();
+            let wanted = match &page.presence {
                 None => wanted,
-                Some(before) => {
-                    gathered.valid.resize(gathered.rows, true);
-                    present = skip_nulls(wanted, before, &mut gathered.valid);
-                    match wanted {
-                        Wanted::Run(first, end) => {
-                            Wanted::Run(before[first] as usize, before[end] as usize)
-                        }
-                        Wanted::Some(..) => Wanted::Some(&present, 0),
-                    }
-                }
+                Some(presence) => presence.values(wanted, gathered.valid(), &mut list),
             };
             self.gather(&mut page.values, wanted, total - gathered.rows, &mut gathered)?;
             gathered.rows += count;
@@ -159,7 +157,7 @@ impl FlatReader {
             }
             PageValues::Codes(codes) => {
                 self.flush_plain(into)?;
-                into.codes.reserve(to_go);
+                into.codes.reserve(to_go + BLOCK);
                 match wanted {
                     Wanted::Run(first, end) => codes.read(first, end, &mut into.codes),
                     Wanted::Some(at, offset) => codes.pick(at, offset, &mut into.codes),
@@ -200,23 +198,15 @@ impl FlatReader {
     }
 
     fn finish(&self, mut gathered: Gathered) -> Result<Values> {
-        let mut valid = std::mem::take(&mut gathered.valid);
-        let has_nulls = valid.contains(&false);
-        valid.resize(if has_nulls { gathered.rows } else { 0 }, true);
+        let nulls =
+            (!gathered.valid.is_empty()).then(|| NullBuffer::new(gathered.valid().finish()));
+        let nulls = nulls.filter(|it| it.null_count() > 0);
         let only_codes =
             gathered.parts.is_empty() && gathered.plain.is_none() && self.dictionary.is_some();
-        if only_codes && (self.may_have_nulls || !has_nulls) {
+        if only_codes && (self.may_have_nulls || nulls.is_none()) {
             let dictionary = self.dictionary_for(&gathered.codes)?;
-            if has_nulls {
-                let (codes, null) = (&gathered.codes, dictionary.len() as u32 - 1);
-                let code = |(&valid, at): (&bool, u32)| {
-                    select_unpredictable(
-                        valid,
-                        codes.get(at as usize).copied().unwrap_or(null),
-                        null,
-                    )
-                };
-                gathered.codes = valid.iter().zip(values_before(&valid)).map(code).collect();
+            if let Some(nulls) = nulls {
+                gathered.codes = spread(gathered.codes, nulls.inner(), dictionary.len() as u32 - 1);
             }
             return Ok(Values::Coded(dictionary, gathered.codes.into()));
         }
@@ -227,17 +217,9 @@ impl FlatReader {
             [only] => only.clone(),
             parts => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
         };
-        if !has_nulls {
-            return Ok(Values::Plain(values));
-        }
-        let last = values.len().saturating_sub(1) as u32;
-        let sources = values_before(&valid).map(|at| at.min(last)).collect::<Vec<_>>().into();
-        let valid = BooleanBuffer::collect_bool(valid.len(), |row| valid[row]);
-        Ok(Values::Plain(take(
-            &values,
-            &UInt32Array::new(sources, Some(NullBuffer::from(valid))),
-            None,
-        )?))
+        let Some(nulls) = nulls else { return Ok(Values::Plain(values)) };
+        let sources = spread((0..values.len() as u32).collect(), nulls.inner(), 0);
+        Ok(Values::Plain(take(&values, &UInt32Array::new(sources.into(), Some(nulls)), None)?))
     }
 
     /// The page that has `row`. Those before it are skipped without being decompressed.
@@ -293,12 +275,11 @@ impl FlatReader {
             }
             if row < self.next_row {
                 let values = page_values(bytes.slice(levels.end..), encoding)?;
-                let values_before = if self.optional {
-                    count_values(bytes.slice(levels), rows as usize)?
-                } else {
-                    None
+                let presence = match self.optional {
+                    true => Presence::read(bytes.slice(levels), rows as usize)?,
+                    false => None,
                 };
-                return Ok(DataPage { first_row, values, values_before });
+                return Ok(DataPage { first_row, values, presence });
             }
         }
     }

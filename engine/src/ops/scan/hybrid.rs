@@ -1,10 +1,15 @@
 //! Parquet's hybrid of runs and bit-packed groups, which holds dictionary codes and null levels.
 
+use std::ops::Range;
+
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 
 /// If one value in this many is wanted, unpacking them all is quicker than finding each.
 const DENSE: usize = 4;
+/// Runs are often short, so each is written in whole blocks, and the next overwrites the excess.
+pub const BLOCK: usize = 16;
 
 /// Reads forwards only.
 pub struct Hybrid {
@@ -33,25 +38,48 @@ impl Hybrid {
         Ok(Self { bytes, width: width.into(), next: 0, run: Run::Repeated(0), first: 0, end: 0 })
     }
 
-    /// Whether the first `count` values are one run of `value`.
-    pub fn repeats(&mut self, value: u32, count: usize) -> Result<bool> {
+    /// The first `count` values, which are one bit wide, unless they are one run of ones.
+    /// The buffer has zeros after them.
+    pub fn bits(mut self, count: usize) -> Result<Option<BooleanBuffer>> {
         self.seek(0)?;
-        Ok(self.end >= count && matches!(self.run, Run::Repeated(repeated) if repeated == value))
+        if self.end >= count && matches!(self.run, Run::Repeated(1)) {
+            return Ok(None);
+        }
+        // Arrow's builder takes several times as long over runs as short as these.
+        let (mut words, mut at) = (vec![0u64; count / 64 + 2], 0);
+        while at < count {
+            self.seek(at)?;
+            let length = (count.min(self.end) - at).min(64);
+            let word = match self.run {
+                Run::Repeated(value) => u64::from(value & 1).wrapping_neg(),
+                Run::Packed(start) => word_at(&self.bytes, start + (at - self.first) / 8),
+            };
+            let shifted = u128::from(word & u64::MAX >> (64 - length)) << (at % 64);
+            words[at / 64] |= (shifted as u64).to_le();
+            words[at / 64 + 1] = ((shifted >> 64) as u64).to_le();
+            at += length;
+        }
+        Ok(Some(BooleanBuffer::new(words.into(), 0, count)))
     }
 
     /// Appends the values `first..end`.
     pub fn read(&mut self, mut first: usize, end: usize, out: &mut Vec<u32>) -> Result<()> {
+        let length = out.len() + (end - first);
+        out.resize(length + BLOCK, 0);
         while first < end {
             self.seek(first)?;
-            let count = end.min(self.end) - first;
+            let (count, room) = (end.min(self.end) - first, &mut out[length - (end - first)..]);
             match self.run {
-                Run::Repeated(value) => out.resize(out.len() + count, value),
+                Run::Repeated(value) => {
+                    room.as_chunks_mut().0[..count.div_ceil(BLOCK)].fill([value; BLOCK])
+                }
                 Run::Packed(start) => {
-                    unpack(&self.bytes[start..], self.width, first - self.first, count, out)
+                    unpack(&self.bytes[start..], self.width, first - self.first, count, room)
                 }
             }
             first += count;
         }
+        out.truncate(length);
         Ok(())
     }
 
@@ -61,7 +89,7 @@ impl Hybrid {
         if let (Some(&first), Some(&last)) = (at.first(), at.last())
             && at.len() * DENSE > (last - first) as usize
         {
-            let mut all = Vec::with_capacity((last - first) as usize + 1);
+            let mut all = Vec::new();
             self.read(index(first), index(last) + 1, &mut all)?;
             out.extend(at.iter().map(|&at| all[(at - first) as usize]));
             return Ok(());
@@ -82,6 +110,7 @@ impl Hybrid {
         Ok(())
     }
 
+    #[inline(always)]
     fn seek(&mut self, index: usize) -> Result<()> {
         while index >= self.end {
             let ends_early = || ParquetError::EOF("a page's codes end early".into());
@@ -98,10 +127,10 @@ impl Hybrid {
             self.first = self.end;
             if header & 1 == 1 {
                 // Some writers leave out the padding of the last group.
-                let length = (count * self.width).min(rest.len());
-                self.end += (8 * length).checked_div(self.width).unwrap_or(8 * count);
+                let (length, is_whole) = (count * self.width, count * self.width <= rest.len());
+                self.end += if is_whole { 8 * count } else { 8 * rest.len() / self.width };
                 self.run = Run::Packed(self.next);
-                self.next += length;
+                self.next += length.min(rest.len());
             } else {
                 let value = rest.get(..self.width.div_ceil(8)).ok_or_else(ends_early)?;
                 self.run =
@@ -114,40 +143,47 @@ impl Hybrid {
     }
 }
 
+/// Bytes past the end count as zeros.
+#[inline]
+fn word_at(bytes: &[u8], byte: usize) -> u64 {
+    match bytes[byte..].first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes[byte..].iter().rfold(0, |all, &byte| all << 8 | u64::from(byte)),
+    }
+}
+
 #[inline]
 fn value_at(bytes: &[u8], width: usize, index: usize) -> u32 {
     let (byte, shift) = (index * width / 8, index * width % 8);
-    let word = match bytes[byte..].first_chunk() {
-        Some(word) => u64::from_le_bytes(*word),
-        None => bytes[byte..].iter().rfold(0, |all, &byte| all << 8 | u64::from(byte)),
-    };
-    ((word >> shift) & ((1 << width) - 1)) as u32
+    ((word_at(bytes, byte) >> shift) & ((1 << width) - 1)) as u32
 }
 
-fn unpack(bytes: &[u8], width: usize, first: usize, count: usize, out: &mut Vec<u32>) {
-    let end = first + count;
-    let aligned = first.next_multiple_of(8).min(end);
-    out.extend((first..aligned).map(|index| value_at(bytes, width, index)));
-    let rest = bytes.get(aligned / 8 * width..).unwrap_or_default();
+/// `out` has room for a group more than `count`.
+fn unpack(bytes: &[u8], width: usize, first: usize, count: usize, out: &mut [u32]) {
+    let singly = |places: Range<usize>, out: &mut [u32]| {
+        places.for_each(|place| out[place] = value_at(bytes, width, first + place))
+    };
+    let unaligned = (first.next_multiple_of(8) - first).min(count);
+    singly(0..unaligned, out);
+    let rest = bytes.get((first + unaligned) / 8 * width..).unwrap_or_default();
+    let groups = &mut out[unaligned..].as_chunks_mut().0[..(count - unaligned).div_ceil(8)];
     macro_rules! by_width {
         ($($width:literal)*) => {
             match width {
-                $($width => unpack_groups::<$width>(rest, (end - aligned) / 8, out),)*
+                $($width => unpack_groups::<$width>(rest, groups),)*
                 _ => 0,
             }
         };
     }
     let groups = by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
-    out.extend((aligned + 8 * groups..end).map(|index| value_at(bytes, width, index)));
+    singly(unaligned + 8 * groups..count, out);
 }
 
-/// Unpacks up to `groups` groups of eight, with every shift a constant. Returns how many.
-fn unpack_groups<const WIDTH: usize>(bytes: &[u8], groups: usize, out: &mut Vec<u32>) -> usize {
+/// Unpacks groups of eight, with every shift a constant. Returns how many it could.
+fn unpack_groups<const WIDTH: usize>(bytes: &[u8], out: &mut [[u32; 8]]) -> usize {
     // Each value is cut from a word that may reach past its group.
-    let groups = groups.min(bytes.len().saturating_sub(8) / WIDTH);
-    let start = out.len();
-    out.resize(start + 8 * groups, 0);
-    for (values, group) in out[start..].as_chunks_mut::<8>().0.iter_mut().zip(0..) {
+    let groups = out.len().min(bytes.len().saturating_sub(8) / WIDTH);
+    for (values, group) in out[..groups].iter_mut().zip(0..) {
         let bytes = &bytes[group * WIDTH..][..WIDTH + 8];
         *values = std::array::from_fn(|index| value_at(bytes, WIDTH, index));
     }

@@ -13,13 +13,13 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use itertools::Itertools;
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::page_index::PageIndexBuilder;
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 
 use super::ahead::Group;
 use super::{Recipe, Test};
 use crate::batch::BATCH_ROWS;
+use crate::table::bounds::{can_prune, trusted};
 
 /// The runs of rows that may pass, in order. None is empty.
 pub fn rows_to_read(group: &Group, recipe: &Recipe) -> VecDeque<Range<usize>> {
@@ -38,17 +38,10 @@ pub fn rows_to_read(group: &Group, recipe: &Recipe) -> VecDeque<Range<usize>> {
 fn failing_pages(group: &Group, test: &Test, rows: usize) -> Option<Vec<Range<usize>>> {
     let Test::Predicate(predicate, pruning) = test else { return None };
     let [field] = &predicate.schema.fields()[..] else { return None };
-    let (footer, kind) = (&group.footer, field.data_type());
-    let stored = footer.schema().field_with_name(field.name()).ok()?.data_type();
-    // Bounds leave out NaN, which sorts above every number.
-    if kind.is_floating() || !(stored == kind || stored.is_string() && kind.is_string()) {
-        return None;
-    }
-    let converter =
-        StatisticsConverter::try_new(field.name(), footer.schema(), footer.parquet_schema())
-            .ok()?;
+    let (metadata, kind) = (group.footer.metadata().row_group(group.index), field.data_type());
+    let converter = trusted(&group.footer, &[metadata], field).filter(|_| can_prune(field))?;
     let leaf = converter.parquet_column_index()?;
-    let chunk = footer.metadata().row_group(group.index).column(leaf);
+    let chunk = metadata.column(leaf);
     let bounds = group.file.read_local(chunk.column_index_range()?).ok()?;
     let bounds = decode_column_index(&bounds, chunk.column_type()).ok()?;
     if !bounds.is_sorted() || bounds.num_pages() < 2 {

@@ -1,6 +1,7 @@
 //! Finds where the keys of sorted rows change.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::BooleanBuffer;
@@ -8,6 +9,7 @@ use arrow::compute::concat;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::Schema;
 use datafusion::common::Result;
+use datafusion::physical_plan::WindowExpr;
 use itertools::Itertools;
 
 use crate::expr::Expr;
@@ -23,6 +25,12 @@ impl Changes {
         keys.iter()
             .all(is_exact)
             .then(|| Self(keys.iter().map(|key| (key.clone(), None)).collect()))
+    }
+
+    /// For the rows that tie in their partition's order.
+    pub fn of_peers(window: &Arc<dyn WindowExpr>, input: &Schema) -> Option<Self> {
+        let order = window.order_by().iter().map(|key| key.expr.clone());
+        Self::of(&window.partition_by().iter().cloned().chain(order).collect_vec(), input)
     }
 
     /// The runs of rows with equal keys, in a batch by itself.

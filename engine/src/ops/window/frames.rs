@@ -9,14 +9,11 @@ use arrow::datatypes::Schema;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_expr::window::{
-    AggregateWindowExpr, PlainAggregateWindowExpr, SlidingAggregateWindowExpr,
-};
 use datafusion::physical_plan::WindowExpr;
 use itertools::Itertools;
 
-use super::call;
 use super::changes::Changes;
+use super::{aggregate, call};
 
 /// Where frames overlap more than this on average, it is quicker to slide from one to the next.
 const MOST_OVERLAP: usize = 24;
@@ -36,7 +33,7 @@ enum Function {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Edge {
+pub enum Edge {
     Partition,
     Peers,
     RowsAhead(i64),
@@ -49,34 +46,18 @@ impl Function {
             Some("last_value") => return Some(Self::Last),
             _ => {}
         }
-        let (function, filter) = match window.as_any().downcast_ref::<PlainAggregateWindowExpr>() {
-            Some(plain) => (plain.get_aggregate_expr(), plain.filter_expr()),
-            None => {
-                let sliding = window.as_any().downcast_ref::<SlidingAggregateWindowExpr>()?;
-                (sliding.get_aggregate_expr(), sliding.filter_expr())
-            }
-        };
-        let gives_the_same = match function.fun().name() {
-            "count" | "sum" | "avg" => true,
-            // For groups, DataFusion has another order of NaN.
-            "min" | "max" => !function.field().data_type().is_floating(),
-            _ => false,
-        };
-        let is_plain = filter.is_none() && !function.is_distinct();
-        let is_taken = gives_the_same && is_plain && function.groups_accumulator_supported();
-        is_taken.then(|| Self::Aggregate(function.clone().into()))
+        let function = aggregate(window).filter(|it| it.groups_accumulator_supported())?;
+        Some(Self::Aggregate(function.clone().into()))
     }
 }
 
 impl Framed {
     pub fn of(window: &Arc<dyn WindowExpr>, input: &Schema) -> Option<Self> {
-        let function = Function::of(window)?;
-        let frame = window.get_window_frame();
-        let edges = [edge(&frame.start_bound, frame.units)?, edge(&frame.end_bound, frame.units)?];
-        let order = window.order_by().iter().map(|key| key.expr.clone());
-        let keys = window.partition_by().iter().cloned().chain(order).collect_vec();
-        let peers =
-            if edges.contains(&Edge::Peers) { Some(Changes::of(&keys, input)?) } else { None };
+        let (function, edges) = (Function::of(window)?, edges(window)?);
+        let peers = match edges.contains(&Edge::Peers) {
+            true => Some(Changes::of_peers(window, input)?),
+            false => None,
+        };
         Some(Self { window: window.clone(), function, edges, peers })
     }
 
@@ -139,6 +120,12 @@ impl Framed {
         }
         Ok((frames, frame_of_row.into()))
     }
+}
+
+/// Where a row's frame starts and ends.
+pub fn edges(window: &Arc<dyn WindowExpr>) -> Option<[Edge; 2]> {
+    let frame = window.get_window_frame();
+    Some([edge(&frame.start_bound, frame.units)?, edge(&frame.end_bound, frame.units)?])
 }
 
 fn edge(bound: &WindowFrameBound, units: WindowFrameUnits) -> Option<Edge> {

@@ -69,21 +69,36 @@ impl Importer {
             return Ok(Rel { cols, estimate, kind: Kind::Join(left.into(), right.into(), join) });
         }
         let mut joins = InnerJoins { inputs: Vec::new(), equal: join.on, filters: Vec::new() };
-        for side in [left, right] {
-            match side.kind {
-                Kind::InnerJoins(more) => {
-                    joins.inputs.extend(more.inputs);
-                    joins.equal.extend(more.equal);
-                    joins.filters.extend(more.filters);
-                }
-                _ => joins.inputs.push(side),
-            }
-        }
+        self.merge(&mut joins, left);
+        self.merge(&mut joins, right);
         joins.filters.extend(join.filters);
         Ok(Rel {
             cols,
             estimate: estimate::inner_joins(&joins, &self.columns),
             kind: Kind::InnerJoins(joins),
         })
+    }
+
+    fn merge(&self, joins: &mut InnerJoins, side: Rel) {
+        let has_key = |rel: &Rel| joins.equal.iter().any(|&(a, b)| rel.has(a) || rel.has(b));
+        match side.kind {
+            Kind::InnerJoins(more) => {
+                joins.equal.extend(more.equal);
+                joins.filters.extend(more.filters);
+                more.inputs.into_iter().for_each(|input| self.merge(joins, input));
+            }
+            // A null key matches nothing, so the rows that a left join pads would all be dropped.
+            Kind::Join(left, right, join)
+                if join.kind == JoinType::Left
+                    && join.filters.is_empty()
+                    && join.has_plain_keys(&self.columns)
+                    && has_key(&right) =>
+            {
+                joins.equal.extend(join.on);
+                self.merge(joins, *left);
+                self.merge(joins, *right);
+            }
+            _ => joins.inputs.push(side),
+        }
     }
 }
