@@ -24,8 +24,11 @@ async fn assert_leaves(rig: &mut Rig) {
 }
 
 #[tokio::test]
-async fn an_idle_planner_leaves_at_once_though_a_client_is_connected() {
+async fn an_idle_planner_leaves_at_once_though_clients_are_connected() {
     let mut rig = watched(0, LONG_GRACE).await;
+    let planner = &rig.cluster.planner;
+    let ports = [planner.address(), planner.http_address().unwrap()];
+    let _silent = futures::future::try_join_all(ports.map(TcpStream::connect)).await.unwrap();
     assert_eq!(rig.value("select count(*) from system.executors").await, "0");
     begin_drain(&rig).await;
     assert_leaves(&mut rig).await;

@@ -29,12 +29,16 @@ pub type Visit = TaskTrackerToken;
 impl Departure {
     pub fn enter(&self) -> Result<Visit, QueryError> {
         let visit = self.visits.token();
-        if self.is_refusing.load(SeqCst) {
+        if self.is_refusing() {
             let message =
                 "this planner is shutting down: connect again, and run the statement again";
             return Err(QueryError::new(Kind::Unavailable, message));
         }
         Ok(visit)
+    }
+
+    pub fn is_refusing(&self) -> bool {
+        self.is_refusing.load(SeqCst)
     }
 
     pub fn has_begun(&self) -> bool {

@@ -9,6 +9,8 @@ use tokio::net::TcpStream;
 use tonic::transport::server::Connected;
 use uuid::Uuid;
 
+use crate::departure::Departure;
+
 /// Every request has its connection's among its extensions.
 #[derive(Clone, Copy)]
 pub struct ConnectionId(pub Uuid);
@@ -16,11 +18,13 @@ pub struct ConnectionId(pub Uuid);
 pub struct Connection {
     socket: TcpStream,
     id: ConnectionId,
+    /// Until the client's first byte, for which a draining server would wait.
+    while_silent: Option<Departure>,
 }
 
 impl Connection {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket, id: ConnectionId(Uuid::new_v4()) }
+    pub fn new(socket: TcpStream, departure: Departure) -> Self {
+        Self { socket, id: ConnectionId(Uuid::new_v4()), while_silent: Some(departure) }
     }
 
     fn socket(self: Pin<&mut Self>) -> Pin<&mut TcpStream> {
@@ -38,11 +42,17 @@ impl Connected for Connection {
 
 impl AsyncRead for Connection {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.socket().poll_read(context, buffer)
+        let read = self.as_mut().socket().poll_read(context, buffer);
+        self.while_silent.take_if(|_| read.is_ready());
+        // The server polls every connection when it begins to shut down, so this needs no waker.
+        match self.while_silent.as_ref().is_some_and(Departure::is_refusing) {
+            true => Poll::Ready(Ok(())),
+            false => read,
+        }
     }
 }
 

@@ -47,8 +47,9 @@ pub async fn serve(
     compiler: Arc<Compiler>,
 ) -> std::io::Result<()> {
     let server = cluster.settings.trust.server(CLIENT_PATIENCE)?;
-    let incoming =
-        cluster.departure.door(listener.incoming()?.map(Connection::new).map(std::io::Result::Ok));
+    let departure = cluster.departure.clone();
+    let connect = move |socket| std::io::Result::Ok(Connection::new(socket, departure.clone()));
+    let incoming = cluster.departure.door(listener.incoming()?.map(connect));
     let idle = cluster.departure.idle();
     let service = Arc::new(Service {
         cluster,
