@@ -54,7 +54,7 @@ async fn an_expired_token_is_replaced_without_trouble() {
     watching.mock.reclaim(HOUR);
     watching.notice(HOUR).await;
     watching.no_more_notices().await;
-    assert!(!format!("{:?}", watching.seen).contains("401"), "{:?}", watching.seen);
+    watching.assert_no_trouble("401");
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ async fn optional_items_may_be_absent() {
         let mut watching = Watching::start(cloud, prepare).await;
         assert_eq!(watching.machine().await.spot, None);
         watching.no_more_notices().await;
-        assert!(!format!("{:?}", watching.seen).contains("404"), "{:?}", watching.seen);
+        watching.assert_no_trouble("404");
     })
     .await;
 }

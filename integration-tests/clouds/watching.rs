@@ -76,10 +76,11 @@ impl Watching {
     }
 
     pub(super) async fn trouble(&mut self, part: &str) {
-        self.next(|signal| {
-            matches!(signal, Signal::Trouble(Some(trouble)) if trouble.contains(part)).then_some(())
-        })
-        .await;
+        self.next(|signal| is_trouble(signal, part).then_some(())).await;
+    }
+
+    pub(super) fn assert_no_trouble(&self, part: &str) {
+        assert_eq!(self.seen.iter().find(|signal| is_trouble(signal, part)), None);
     }
 
     /// Expects a notice that had `lead` left at some time during the test, and returns its cause.
@@ -108,4 +109,8 @@ impl Watching {
     pub(super) fn count(&self, signal: &Signal) -> usize {
         self.seen.iter().filter(|seen| *seen == signal).count()
     }
+}
+
+fn is_trouble(signal: &Signal, part: &str) -> bool {
+    matches!(signal, Signal::Trouble(Some(trouble)) if trouble.contains(part))
 }
